@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.25)
+project(sterling LANGUAGES C CXX)
+
+option(STERLING_BUILD_TESTS "Build the C++ tests and benchmarks" OFF)
+
+include(cmake/policy.cmake)
+include(cmake/dependencies.cmake)
+
+add_subdirectory(src/ir)
+add_subdirectory(src/engine)
+add_subdirectory(src/ops)
+
+if(STERLING_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

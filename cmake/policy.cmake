@@ -1,0 +1,32 @@
+# How every target of the project is compiled.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+find_program(STERLING_CCACHE ccache)
+if(STERLING_CCACHE)
+  set(CMAKE_C_COMPILER_LAUNCHER ${STERLING_CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${STERLING_CCACHE})
+endif()
+
+function(sterling_configure target)
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${target} PUBLIC sterling_fmt)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+endfunction()
+
+# sterling_library(name STATIC|OBJECT|MODULE sources...)
+function(sterling_library target kind)
+  add_library(${target} ${kind} ${ARGN})
+  sterling_configure(${target})
+endfunction()

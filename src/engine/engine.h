@@ -1,0 +1,83 @@
+// What the plug-in asks of a device. An engine owns memory and runs programs in the order in which
+// they are given; only `download` and `synchronize` wait. Any thread may call any method.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/program.h"
+
+namespace sterling {
+
+// Immutable bytes on the device. They may be dropped while queued work still reads them.
+class Storage {
+ public:
+  explicit Storage(size_t size) : size_(size) {}
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  virtual ~Storage() = default;
+
+  size_t size() const { return size_; }
+
+ private:
+  size_t size_;
+};
+
+// An empty tensor has a null buffer.
+using Buffer = std::shared_ptr<const Storage>;
+
+struct BufferRange {
+  Buffer buffer;
+  size_t offset = 0;
+  size_t size = 0;
+};
+
+struct Download {
+  BufferRange source;
+  std::byte* destination = nullptr;
+};
+
+class Executable {
+ public:
+  virtual ~Executable() = default;
+  // Takes one buffer for each input of the program, and returns one for each output.
+  virtual std::vector<Buffer> run(std::span<const Buffer> inputs) const = 0;
+};
+
+struct DeviceInfo {
+  std::string engine;
+  std::string name;
+  std::string vendor;
+  bool is_software = false;
+  uint64_t memory_bytes = 0;
+};
+
+struct EngineCounters {
+  uint64_t dispatches = 0;
+  uint64_t compiles = 0;
+  uint64_t bytes_in_use = 0;
+  uint64_t peak_bytes = 0;
+};
+
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+  virtual EngineCounters counters() const = 0;
+
+  // `data` may be reused as soon as the call returns.
+  virtual Buffer upload(std::span<const std::byte> data) = 0;
+  // Waits once for all of them.
+  virtual void download(std::span<const Download> downloads) = 0;
+  // The ranges' bytes, end to end.
+  virtual Buffer join(std::span<const BufferRange> ranges) = 0;
+  // Throws Unsupported for a program that this device cannot run.
+  virtual std::unique_ptr<Executable> compile(const ir::Program& program) = 0;
+  virtual void synchronize() = 0;
+};
+
+}  // namespace sterling

@@ -1,0 +1,13 @@
+// The plainest reading of each primitive, computed in double precision. It does shape arithmetic
+// for the plug-in and is the oracle that other engines are tested against.
+#pragma once
+
+#include <vector>
+
+#include "ir/program.h"
+
+namespace sterling::host {
+
+std::vector<Literal> evaluate(const ir::Program& program, const std::vector<Literal>& inputs);
+
+}  // namespace sterling::host

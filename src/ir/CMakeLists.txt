@@ -1,0 +1,10 @@
+sterling_library(sterling_ir STATIC
+  builder.cc
+  combining.cc
+  elementwise.cc
+  literal.cc
+  printer.cc
+  program.cc
+  text.cc
+  type.cc
+  views.cc)

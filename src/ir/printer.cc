@@ -1,0 +1,60 @@
+#include "ir/printer.h"
+
+#include <algorithm>
+#include <array>
+
+namespace sterling::ir {
+namespace {
+
+struct AttributePrinter {
+  std::string operator()(std::monostate /*none*/) const { return ""; }
+  std::string operator()(const Index& index) const { return formatted(" {}", index.value); }
+  std::string operator()(const Permutation& p) const { return formatted(" axes={}", p.axes); }
+  std::string operator()(const Padding& p) const { return formatted(" low={}", p.low); }
+
+  std::string operator()(const Slice& slice) const {
+    return formatted(" starts={} steps={}", slice.starts, slice.steps);
+  }
+
+  std::string operator()(const Constant& constant) const {
+    constexpr int64_t kShown = 8;
+    const Literal& value = *constant.value;
+    std::string text;
+    for (int64_t i = 0; i < std::min(value.size(), kShown); ++i) {
+      text += is_float(value.dtype()) ? formatted(" {}", value.real(i))
+                                      : formatted(" {}", value.integer(i));
+    }
+    return value.size() > kShown ? text + " ..." : text;
+  }
+
+  std::string operator()(const Reduction& reduction) const {
+    constexpr std::array kNames = {"sum", "product", "min", "max", "last"};
+    return formatted(" {} axes={}", kNames[static_cast<size_t>(reduction.combiner)],
+                     reduction.axes);
+  }
+
+  std::string operator()(const Window& w) const {
+    return formatted(" size={} stride={} dilation={} low={} high={} groups={}", w.size, w.stride,
+                     w.dilation, w.pad_low, w.pad_high, w.groups);
+  }
+};
+
+std::string references(const std::vector<NodeId>& ids) {
+  std::string text;
+  for (NodeId id : ids) text += formatted(" %{}", id);
+  return text;
+}
+
+}  // namespace
+
+std::string to_string(const Program& program) {
+  std::string text;
+  for (NodeId id = 0; id < program.size(); ++id) {
+    const Node& node = program[id];
+    text += formatted("%{}: {} = {}{}{}\n", id, node.type, name_of(node.prim),
+                      references(node.operands), std::visit(AttributePrinter{}, node.attributes));
+  }
+  return text + "return" + references(program.outputs) + "\n";
+}
+
+}  // namespace sterling::ir

@@ -1,0 +1,23 @@
+#include "ops/context.h"
+
+namespace sterling::ops {
+
+const Literal& Context::host_value(int index) const {
+  const std::optional<Literal>& value = at(index).value;
+  ensure(value.has_value(), "input {} is not declared as a host value", index);
+  return *value;
+}
+
+void Context::update(int input, const ir::Tensor& value) {
+  ensure(value.type() == at(input).tensor.type(), "a {} variable cannot become {}",
+         at(input).tensor.type(), value.type());
+  updates_.push_back({input, value});
+}
+
+const Attribute& Context::find_attr(std::string_view name) const {
+  const auto found = attributes_.find(name);
+  ensure(found != attributes_.end(), "the node has no attribute {}", name);
+  return found->second;
+}
+
+}  // namespace sterling::ops

@@ -1,0 +1,53 @@
+// The table of what each TensorFlow op means. A lowering takes every real dtype that the op's CPU
+// kernel takes, validates as that kernel does, and throws Unsupported to leave a node to the CPU.
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ops/context.h"
+
+namespace sterling::ops {
+
+struct Lowering {
+  std::function<ir::Tensors(Context&)> lower;
+  // Arguments, named as in the op's definition, whose values decide the program: axes and shapes.
+  std::vector<std::string> host_inputs;
+};
+
+using Registry = std::map<std::string, Lowering, std::less<>>;
+
+const Registry& registry();
+
+// A row of a registration table. The function returns a tensor, several, or nothing.
+struct Op {
+  template <typename Function>
+  Op(std::string op_name, Function function, std::vector<std::string> host_inputs = {})
+      : name(std::move(op_name)), lowering{returning_tensors(function), std::move(host_inputs)} {}
+
+  std::string name;
+  Lowering lowering;
+
+ private:
+  template <typename Function>
+  static auto returning_tensors(Function function) {
+    return [function](Context& context) -> ir::Tensors {
+      if constexpr (std::is_void_v<decltype(function(context))>) {
+        function(context);
+        return {};
+      } else {
+        return {function(context)};
+      }
+    };
+  }
+};
+
+// Each file ends with one: const Registration kOps = {{"Sum", sum, {"reduction_indices"}}, ...};
+struct Registration {
+  Registration(std::initializer_list<Op> ops);
+};
+
+}  // namespace sterling::ops
