@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+
+#include "engine/engine.h"
+
+namespace sterling::testing {
+
+struct EngineUnderTest {
+  std::string name;
+  std::function<std::unique_ptr<Engine>()> open;
+  // Whether this node entitles the engine to throw Unsupported for the program that holds it.
+  bool (*may_refuse)(const ir::Program& program, const ir::Node& node);
+};
+
+const std::vector<EngineUnderTest>& engines_under_test();
+
+}  // namespace sterling::testing

@@ -1,0 +1,26 @@
+#include <cstdlib>
+
+#include "conformance/fixture.h"
+#include "support/random_program.h"
+
+namespace sterling::testing {
+namespace {
+
+uint64_t setting(const char* name, uint64_t otherwise) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? otherwise : std::stoull(text);
+}
+
+TEST_P(Conformance, RandomPrograms) {
+  const uint64_t first = setting("STERLING_TEST_SEED", 0);
+  const uint64_t count = setting("STERLING_TEST_PROGRAMS", 300);
+  uint64_t refused = 0;
+  for (uint64_t seed = first; seed < first + count; ++seed) {
+    SCOPED_TRACE(formatted("STERLING_TEST_SEED={} STERLING_TEST_PROGRAMS=1", seed));
+    if (!check(random_program(seed))) ++refused;
+  }
+  EXPECT_LE(refused, 1 + count / 5);
+}
+
+}  // namespace
+}  // namespace sterling::testing
