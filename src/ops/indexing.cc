@@ -1,0 +1,210 @@
+// Gathering, scattering and segment reductions, on tensors and on variables.
+#include "ops/lowering.h"
+
+namespace sterling::ops {
+namespace {
+
+// ---- One index for each slice
+
+Tensor gather_along(Context& context, std::optional<int64_t> given_axis) {
+  const Tensor& x = input_of_min_rank(context, 0, 1, "params");
+  const Tensor& indices = context.input(1);
+  const int64_t given = context.has_attr("batch_dims") ? context.attr<int64_t>("batch_dims") : 0;
+  require(given >= -indices.rank() && given <= indices.rank(),
+          "batch_dims {} does not fit indices of shape {}", given, indices.shape());
+  const auto batch_dims = static_cast<int>(given < 0 ? given + indices.rank() : given);
+  const int axis = checked_axis(given_axis.value_or(batch_dims), x.rank());
+  require(batch_dims <= axis, "batch_dims {} must not exceed axis {}", given, axis);
+  require(x.shape().first(batch_dims) == indices.shape().first(batch_dims),
+          "params {} and indices {} must share {} batch dimensions", x.shape(), indices.shape(),
+          batch_dims);
+  const Tensor result = gather(x, as_indices(indices, x.dim(axis)), axis, batch_dims);
+  if (result.size() > 0) check_in_range(context, indices, x.dim(axis), "index");
+  return result;
+}
+
+Tensor gather_rows(Context& context) { return gather_along(context, std::nullopt); }
+Tensor gather_axis(Context& context) { return gather_along(context, host_int(context, 2, "axis")); }
+
+// How an update meets the value that is there.
+struct Merge {
+  Combiner combiner;
+  bool negated = false;
+
+  Tensor operator()(Arg base, Arg rows, Arg updates) const {
+    if (base.dtype() != DType::boolean || combiner == Combiner::last) {
+      return scatter(combiner, base, rows, negated ? -updates : updates);
+    }
+    if (negated) throw Unsupported("bool has no subtraction");
+    return scatter(combiner == Combiner::sum ? Combiner::max : combiner, base, rows, updates);
+  }
+};
+
+constexpr Merge kAdd = {Combiner::sum};
+constexpr Merge kSubtract = {Combiner::sum, true};
+constexpr Merge kMultiply = {Combiner::product};
+constexpr Merge kMin = {Combiner::min};
+constexpr Merge kMax = {Combiner::max};
+constexpr Merge kReplace = {Combiner::last};
+
+Op variable_scatter(std::string name, Merge merge) {
+  return {std::move(name), [merge](Context& context) {
+            const Tensor& variable = input_of_min_rank(context, 0, 1, "the variable");
+            const Tensor& indices = context.input(1);
+            const Tensor& updates = context.input(2);
+            const Shape shape = indices.shape() + variable.shape().from(1);
+            if (updates.rank() > 0) require_shape(updates, shape, "updates");
+            check_in_range(context, indices, variable.dim(0), "index");
+            context.update(0, merge(variable, indices, broadcast_to(updates, shape)));
+          }};
+}
+
+// An empty segment's extreme is the type's last finite value, not an infinity.
+Literal empty_segment(Combiner combiner, DType dtype) {
+  Literal value = identity_of(combiner, dtype);
+  if (is_float(dtype) && (combiner == Combiner::min || combiner == Combiner::max)) {
+    value.set_bits(0, value.bits(0) - 1);
+  }
+  return value;
+}
+
+// Data with a negative segment id is dropped.
+Op segment_reduction(std::string name, Combiner combiner) {
+  const auto lower = [combiner](Context& context) {
+    const Tensor& data = context.input(0);
+    const int64_t count = host_int(context, 2, "num_segments");
+    require(count >= 0, "num_segments must not be negative, got {}", count);
+    const Tensor ids = as_indices(context.input(1), count);
+    require(ids.rank() <= data.rank() && data.shape().first(ids.rank()) == ids.shape(),
+            "the shape {} of data must start with the shape {} of segment_ids", data.shape(),
+            ids.shape());
+    if (data.size() > 0) {
+      check_none(context, ids >= count, ids, formatted("segment id {{}} is not in [0, {})", count));
+    }
+    const Shape shape = Ints{count} + data.shape().from(ids.rank());
+    return scatter(combiner, full(data.builder(), empty_segment(combiner, data.dtype()), shape),
+                   ids, data);
+  };
+  return {std::move(name), lower, {"num_segments"}};
+}
+
+// ---- A vector of coordinates for each slice
+
+// Sees a tensor as rows, each of them the slice that one vector of coordinates names.
+struct Coordinates {
+  Shape as_rows;
+  Shape picked;  // of all the named slices together
+  Tensor rows;   // -1 where a coordinate is out of range
+  bool checked;
+
+  Coordinates(Context& context, const Shape& shape, Arg given) {
+    require(given.rank() >= 1 && given.dim(-1) <= shape.rank(),
+            "indices of shape {} cannot index into shape {}", given.shape(), shape);
+    const auto depth = static_cast<int>(given.dim(-1));
+    const int last = given.rank() - 1;
+    as_rows = Ints{shape.first(depth).product()} + shape.from(depth);
+    picked = given.shape().first(last) + shape.from(depth);
+
+    const Tensor indices = as_indices(given, as_rows[0]);
+    rows = zeros(given.builder(), {indices.dtype(), given.shape().first(last)});
+    Tensor faulty = rows < 0;
+    Tensor offender = rows;
+    for (int d = 0; d < depth; ++d) {
+      const Tensor index = reshape(slice_axis(indices, last, d, 1), rows.shape());
+      const Tensor outside = ~in_range(index, shape[d]);
+      rows = rows * shape[d] + index;
+      faulty = faulty | outside;
+      offender = select(outside, index, offender);
+    }
+    rows = select(faulty, -1, rows);
+    checked = !ignores_bad_indices(context);
+    if (checked) {
+      check_none(context, faulty, offender,
+                 formatted("coordinate {{}} does not index into shape {}", shape));
+    }
+  }
+
+ private:
+  static bool ignores_bad_indices(const Context& context) {
+    if (!context.has_attr("bad_indices_policy")) return false;
+    const auto& policy = context.attr<std::string>("bad_indices_policy");
+    require(policy.empty() || policy == "DEFAULT" || policy == "ERROR" || policy == "IGNORE",
+            "bad_indices_policy must be DEFAULT, ERROR or IGNORE, got {}", policy);
+    return policy == "IGNORE";
+  }
+};
+
+Tensor gather_nd(Context& context) {
+  const Tensor& x = input_of_min_rank(context, 0, 1, "params");
+  const Coordinates at(context, x.shape(), context.input(1));
+  require(x.size() > 0 || at.rows.size() == 0, "params of shape {} has nothing to gather",
+          x.shape());
+  const Tensor slices = gather(reshape(x, at.as_rows), at.rows, 0);
+  if (at.checked) return slices;
+  const Shape per_slice = at.rows.shape() + Ints::filled(at.as_rows.rank() - 1, 1);
+  return select(reshape(at.rows, per_slice) >= 0, slices, 0);
+}
+
+Tensor scatter_nd(Context& context, Merge merge, Arg base, Arg indices, Arg updates) {
+  // The CPU's kernels each read a vector of indices in their own way.
+  if (indices.rank() == 1) throw Unsupported("indices of rank 1 have no lowering");
+  require(base.rank() >= 1, "the result must have rank 1 or more, got shape {}", base.shape());
+  const Coordinates at(context, base.shape(), indices);
+  if (indices.size() == 0 && updates.size() == 0) return base;
+  require_shape(updates, at.picked, "updates");
+  require(base.size() > 0 && indices.size() > 0, "indices {} cannot update shape {}",
+          indices.shape(), base.shape());
+  return reshape(merge(reshape(base, at.as_rows), at.rows, updates), base.shape());
+}
+
+Tensor scatter_into_zeros(Context& context) {
+  const Tensor& updates = context.input(1);
+  const Tensor base = zeros(context.builder(), {updates.dtype(), host_shape(context, 2, "shape")});
+  return scatter_nd(context, kAdd, base, context.input(0), updates);
+}
+
+Tensor scatter_into_first(Context& context, Merge merge) {
+  return scatter_nd(context, merge, context.input(0), context.input(1), context.input(2));
+}
+
+Op tensor_scatter_nd(std::string name, Merge merge) {
+  return {std::move(name),
+          [merge](Context& context) { return scatter_into_first(context, merge); }};
+}
+
+Op variable_scatter_nd(std::string name, Merge merge) {
+  return {std::move(name),
+          [merge](Context& context) { context.update(0, scatter_into_first(context, merge)); }};
+}
+
+const Registration kOps = {
+    {"Gather", gather_rows},
+    {"GatherNd", gather_nd},
+    {"GatherV2", gather_axis, {"axis"}},
+    {"ResourceGather", gather_rows},
+    {"ResourceGatherNd", gather_nd},
+    {"ScatterNd", scatter_into_zeros, {"shape"}},
+    segment_reduction("UnsortedSegmentMax", Combiner::max),
+    segment_reduction("UnsortedSegmentMin", Combiner::min),
+    segment_reduction("UnsortedSegmentProd", Combiner::product),
+    segment_reduction("UnsortedSegmentSum", Combiner::sum),
+    tensor_scatter_nd("TensorScatterAdd", kAdd),
+    tensor_scatter_nd("TensorScatterMax", kMax),
+    tensor_scatter_nd("TensorScatterMin", kMin),
+    tensor_scatter_nd("TensorScatterSub", kSubtract),
+    tensor_scatter_nd("TensorScatterUpdate", kReplace),
+    variable_scatter("ResourceScatterAdd", kAdd),
+    variable_scatter("ResourceScatterMax", kMax),
+    variable_scatter("ResourceScatterMin", kMin),
+    variable_scatter("ResourceScatterMul", kMultiply),
+    variable_scatter("ResourceScatterSub", kSubtract),
+    variable_scatter("ResourceScatterUpdate", kReplace),
+    variable_scatter_nd("ResourceScatterNdAdd", kAdd),
+    variable_scatter_nd("ResourceScatterNdMax", kMax),
+    variable_scatter_nd("ResourceScatterNdMin", kMin),
+    variable_scatter_nd("ResourceScatterNdSub", kSubtract),
+    variable_scatter_nd("ResourceScatterNdUpdate", kReplace),
+};
+
+}  // namespace
+}  // namespace sterling::ops

@@ -1,0 +1,94 @@
+// Joining tensors along an axis, and taking them apart.
+#include "ops/lowering.h"
+
+namespace sterling::ops {
+namespace {
+
+Tensor pack(Context& context) {
+  const Shape& shape = context.input(0).shape();
+  const int axis = checked_axis(context.attr<int64_t>("axis"), shape.rank() + 1);
+  Tensors layers = inputs_between(context, 0, context.input_count());
+  for (Tensor& layer : layers) {
+    require_shape(layer, shape, "every input");
+    layer = reshape(layer, shape.inserting(axis, 1));
+  }
+  return concat(layers, axis);
+}
+
+Tensor joined(const Context& context, const Tensors& parts, int axis_input) {
+  // The CPU joins scalars as if they were vectors.
+  if (parts[0].rank() == 0) throw Unsupported("joining scalars has no lowering");
+  return concat(parts, checked_axis(host_int(context, axis_input, "axis"), parts[0].rank()));
+}
+
+Tensor concat_axis_first(Context& context) {
+  return joined(context, inputs_between(context, 1, context.input_count()), 0);
+}
+
+Tensor concat_axis_last(Context& context) {
+  return joined(context, inputs_between(context, 0, context.input_count() - 1), -1);
+}
+
+Tensors pieces(Arg x, int axis, const Ints& sizes) {
+  Tensors result;
+  int64_t start = 0;
+  for (int64_t size : sizes) {
+    result.push_back(slice_axis(x, axis, start, size));
+    start += size;
+  }
+  return result;
+}
+
+Tensors unpack(Context& context) {
+  const Tensor& x = context.input(0);
+  const int axis = checked_axis(context.attr<int64_t>("axis"), x.rank());
+  const int64_t count = context.attr<int64_t>("num");
+  require(x.dim(axis) == count, "axis {} of shape {} does not have {} entries", axis, x.shape(),
+          count);
+  Tensors layers = pieces(x, axis, Ints::filled(static_cast<int>(count), 1));
+  for (Tensor& layer : layers) layer = reshape(layer, x.shape().erasing(axis));
+  return layers;
+}
+
+Tensors split_evenly(Context& context) {
+  const Tensor& x = context.input(1);
+  const int axis = checked_axis(host_int(context, 0, "split_dim"), x.rank(), "split_dim");
+  const int64_t count = context.attr<int64_t>("num_split");
+  require(x.dim(axis) % count == 0, "axis {} of shape {} does not divide into {} equal parts", axis,
+          x.shape(), count);
+  return pieces(x, axis, Ints::filled(static_cast<int>(count), x.dim(axis) / count));
+}
+
+Tensors split_by_sizes(Context& context) {
+  const Tensor& x = context.input(0);
+  const int axis = checked_axis(host_int(context, 2, "split_dim"), x.rank(), "split_dim");
+  require_shape(context.input(1), {context.attr<int64_t>("num_split")}, "size_splits");
+  Ints sizes = context.host_value(1).ints();
+  const std::string misfit =
+      formatted("size_splits {} do not add up to axis {} of shape {}", sizes, axis, x.shape());
+  int64_t left = x.dim(axis);
+  int64_t* open = nullptr;
+  for (int64_t& size : sizes) {
+    if (size == -1 && open == nullptr) {
+      open = &size;
+      continue;
+    }
+    require(size >= 0 && size <= left, "{}", misfit);
+    left -= size;
+  }
+  require(open != nullptr || left == 0, "{}", misfit);
+  if (open != nullptr) *open = left;
+  return pieces(x, axis, sizes);
+}
+
+const Registration kOps = {
+    {"Concat", concat_axis_first, {"concat_dim"}},
+    {"ConcatV2", concat_axis_last, {"axis"}},
+    {"Pack", pack},
+    {"Split", split_evenly, {"split_dim"}},
+    {"SplitV", split_by_sizes, {"size_splits", "split_dim"}},
+    {"Unpack", unpack},
+};
+
+}  // namespace
+}  // namespace sterling::ops

@@ -1,0 +1,126 @@
+#include "ops/lowering.h"
+
+namespace sterling::ops {
+
+Tensors inputs_between(const Context& context, int start, int stop) {
+  Tensors inputs;
+  for (int i = start; i < stop; ++i) inputs.push_back(context.input(i));
+  return inputs;
+}
+
+const Tensor& input_of_rank(const Context& context, int index, int rank, std::string_view what) {
+  const Tensor& x = context.input(index);
+  require(x.rank() == rank, "{} must have rank {}, got shape {}", what, rank, x.shape());
+  return x;
+}
+
+const Tensor& input_of_min_rank(const Context& context, int index, int rank,
+                                std::string_view what) {
+  const Tensor& x = context.input(index);
+  require(x.rank() >= rank, "{} must have rank {} or more, got shape {}", what, rank, x.shape());
+  return x;
+}
+
+const Tensor& scalar_input(const Context& context, int index, std::string_view what) {
+  const Tensor& x = context.input(index);
+  require(x.rank() == 0, "{} must be a scalar, got shape {}", what, x.shape());
+  return x;
+}
+
+int64_t host_int(const Context& context, int index, std::string_view what) {
+  const Literal& value = context.host_value(index);
+  require(value.size() == 1, "{} must be a scalar, got shape {}", what, value.shape());
+  return value.integer(0);
+}
+
+Ints host_vector(const Context& context, int index, std::string_view what) {
+  input_of_rank(context, index, 1, what);
+  return context.host_value(index).ints();
+}
+
+Shape host_shape(const Context& context, int index, std::string_view what) {
+  const Literal& value = context.host_value(index);
+  require(value.shape().rank() <= 1, "{} must be a vector, got shape {}", what, value.shape());
+  Shape shape = value.ints();
+  for (int64_t dim : shape) require(dim >= 0, "{} must not be negative, got {}", what, shape);
+  return shape;
+}
+
+Margins host_margins(const Context& context, int index, int axes, std::string_view what) {
+  require_shape(context.input(index), {axes, 2}, what);
+  const Ints pairs = context.host_value(index).ints();
+  Margins margins;
+  for (int i = 0; i < pairs.rank(); ++i) {
+    require(pairs[i] >= 0, "{} must not be negative, got {}", what, pairs);
+    (i % 2 == 0 ? margins.low : margins.high).push_back(pairs[i]);
+  }
+  return margins;
+}
+
+int checked_axis(int64_t axis, int rank, std::string_view what) {
+  require(axis >= -rank && axis < rank, "{} must be in [{}, {}), got {}", what, -rank, rank, axis);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+void require_shape(const Tensor& x, const Shape& shape, std::string_view what) {
+  require(x.shape() == shape, "{} must have shape {}, got {}", what, shape, x.shape());
+}
+
+void floats_only(const Tensor& x) {
+  if (!is_float(x.dtype())) throw Unsupported(formatted("{} has no lowering", x.dtype()));
+}
+
+void check_none(Context& context, const Tensor& faulty, const Tensor& values, std::string message) {
+  if (faulty.size() == 0) return;
+  const Tensor offenders = maximum(cast(values, DType::i64), Check::kPassed + 1);
+  context.add_check(
+      {reduce_all(Combiner::max, select(faulty, offenders, Check::kPassed)), std::move(message)});
+}
+
+void check_in_range(Context& context, const Tensor& indices, int64_t limit, std::string_view what) {
+  check_none(context, ~in_range(as_indices(indices, limit), limit), indices,
+             formatted("{} {{}} is not in [0, {})", what, limit));
+}
+
+Tensor as_indices(const Tensor& indices, int64_t limit) {
+  const bool wide = indices.dtype() == DType::u32 || size_of(indices.dtype()) == 8;
+  return cast(indices, wide || limit > INT32_MAX ? DType::i64 : DType::i32);
+}
+
+Tensor positions(const Tensor& x, int axis, DType dtype) {
+  if (dtype == DType::i32 && x.dim(axis) > INT32_MAX) {
+    throw Unsupported(formatted("an axis of shape {} is too long", x.shape()));
+  }
+  return iota(x.builder(), dtype, x.dim(axis), axis, x.rank());
+}
+
+Tensor along_axis(const Tensor& vector, int axis, int rank) {
+  return reshape(vector, Ints::filled(rank, 1).with(axis, vector.size()));
+}
+
+Op elementwise(std::string name, Unary function) {
+  return {std::move(name), [function](Context& context) { return function(context.input(0)); }};
+}
+
+Op elementwise(std::string name, Binary function) {
+  return {std::move(name),
+          [function](Context& context) { return function(context.input(0), context.input(1)); }};
+}
+
+Op real_function(std::string name, Unary function) {
+  return {std::move(name), [function](Context& context) {
+            const Tensor& x = context.input(0);
+            floats_only(x);
+            return cast(function(widened(x)), x.dtype());
+          }};
+}
+
+Op real_function(std::string name, Binary function) {
+  return {std::move(name), [function](Context& context) {
+            const Tensor& x = context.input(0);
+            floats_only(x);
+            return cast(function(widened(x), widened(context.input(1))), x.dtype());
+          }};
+}
+
+}  // namespace sterling::ops

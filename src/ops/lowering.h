@@ -1,0 +1,78 @@
+// What every file of lowerings needs: the IR's vocabulary, and ways to read and validate inputs.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "ir/tensor_ops.h"
+#include "ops/registry.h"
+
+namespace sterling::ops {
+
+using namespace ir;  // NOLINT(google-build-using-namespace): lowerings are written in it
+
+// ---- Reading inputs. `what` names the argument in error messages.
+
+Tensors inputs_between(const Context& context, int start, int stop);
+const Tensor& input_of_rank(const Context& context, int index, int rank, std::string_view what);
+const Tensor& input_of_min_rank(const Context& context, int index, int rank, std::string_view what);
+const Tensor& scalar_input(const Context& context, int index, std::string_view what);
+
+// A host value of one element.
+int64_t host_int(const Context& context, int index, std::string_view what);
+Ints host_vector(const Context& context, int index, std::string_view what);
+// A vector, or a scalar that stands for one, of sizes.
+Shape host_shape(const Context& context, int index, std::string_view what);
+
+// How much to add or remove on both sides of each axis.
+struct Margins {
+  Ints low;
+  Ints high;
+};
+Margins host_margins(const Context& context, int index, int axes, std::string_view what);
+
+// ---- Validating
+
+// The axis counted from the front; a negative one counts from the end.
+int checked_axis(int64_t axis, int rank, std::string_view what = "axis");
+void require_shape(const Tensor& x, const Shape& shape, std::string_view what);
+// Leaves other types to the CPU.
+void floats_only(const Tensor& x);
+
+// Raises `message`, with one of the offending `values` for its "{}", if `faulty` holds anywhere.
+void check_none(Context& context, const Tensor& faulty, const Tensor& values, std::string message);
+void check_in_range(Context& context, const Tensor& indices, int64_t limit, std::string_view what);
+
+// ---- Composing
+
+// Half types become float32, so that a composite rounds only once.
+inline Tensor widened(const Tensor& x) { return cast(x, accumulator_of(x.dtype())); }
+// The indices in a type that can also count to `limit`.
+Tensor as_indices(const Tensor& indices, int64_t limit);
+inline Tensor in_range(const Tensor& indices, int64_t limit) {
+  return (indices >= 0) & (indices < limit);
+}
+// The position of each element along `axis`, ready to broadcast against `x`.
+Tensor positions(const Tensor& x, int axis, DType dtype = DType::i32);
+// A vector laid along `axis` of a tensor of `rank` dimensions.
+Tensor along_axis(const Tensor& vector, int axis, int rank);
+inline Tensor square(const Tensor& x) { return x * x; }
+inline Tensor is_finite(const Tensor& x) {
+  return abs(x) < x.builder().constant(Literal::highest(x.dtype()));
+}
+inline Tensor sum(const Tensor& x, const Ints& axes, bool keep_dims = false) {
+  return reduce(Combiner::sum, x, axes, keep_dims);
+}
+
+// Ops whose every input is element-wise make one table row each.
+using Arg = const Tensor&;
+using Unary = Tensor (*)(Arg);
+using Binary = Tensor (*)(Arg, Arg);
+
+Op elementwise(std::string name, Unary function);
+Op elementwise(std::string name, Binary function);
+// For floats alone, with half types computed in float32.
+Op real_function(std::string name, Unary function);
+Op real_function(std::string name, Binary function);
+
+}  // namespace sterling::ops

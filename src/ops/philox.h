@@ -1,0 +1,35 @@
+// Philox4x32-10, the counter-based generator behind TensorFlow's random numbers.
+#pragma once
+
+#include <array>
+
+#include "ops/lowering.h"
+
+namespace sterling::ops {
+
+// The 128 bits that one value of the counter yields, as uint32 tensors of one shape.
+using RandomWords = std::array<Tensor, 4>;
+
+// A place in a stream. The three parts are uint64 scalars.
+struct Philox {
+  Tensor key;
+  Tensor counter_low;
+  Tensor counter_high;
+
+  // Scrambles a vector of two integers, as the stateless ops do.
+  static Philox from_seed(const Tensor& seed);
+
+  // The counter takes the shape of `steps`, a uint64 tensor.
+  Philox advanced(const Tensor& steps) const;
+  RandomWords words() const;
+};
+
+Tensor join_words(const Tensor& low, const Tensor& high);
+inline Tensor element(const Tensor& vector, int64_t index) {
+  return reshape(slice_axis(vector, 0, index, 1), {});
+}
+
+// Interleaves tensors along a new last axis. Selecting, unlike joining, fuses with their making.
+Tensor interleave(const Tensors& lanes);
+
+}  // namespace sterling::ops

@@ -1,0 +1,109 @@
+// Maximum and average pooling in two and three dimensions, with their gradients.
+#include "ops/image_layout.h"
+
+namespace sterling::ops {
+namespace {
+
+// A validated pooling, with its shapes as the IR wants them.
+struct Pooling {
+  ImageLayout layout;
+  Shape image;
+  Window window;
+
+  Pooling(const Context& context, int rank, const Shape& given_image) : layout(context) {
+    require(given_image.rank() == rank, "the input must have rank {}, got shape {}", rank,
+            given_image);
+    image = layout.to_channels_last(given_image);
+    window.size = spatial_part(context, rank, "ksize", -2);
+    window.stride = spatial_part(context, rank, "strides", -1);
+    window.dilation = Ints::filled(rank - 2, 1);
+    window = with_padding(context, window, image);
+    for (int d = 0; d < window.rank(); ++d) {
+      require(window.pad_low[d] < window.size[d] && window.pad_high[d] < window.size[d],
+              "paddings {} and {} must be smaller than the window {}", window.pad_low,
+              window.pad_high, window.size);
+    }
+  }
+
+  Shape pooled() const { return windowed_shape(image, window, image.back()); }
+
+  Tensor pooled_input(const Context& context, int index, std::string_view what) const {
+    const Tensor y = layout.to_channels_last(input_of_rank(context, index, image.rank(), what));
+    require(y.shape() == pooled(), "{} must have shape {}, got {} (both with channels last)", what,
+            pooled(), y.shape());
+    return y;
+  }
+
+  // Divides by the number of real elements under each window.
+  Tensor averaged(Arg y) const {
+    Tensor count = full(y.builder(), Literal::of_integer(DType::i32, 1), {});
+    for (int d = 0; d < window.rank(); ++d) {
+      const Tensor start = positions(y, d + 1) * window.stride[d] - window.pad_low[d];
+      count = count * (minimum(image[d + 1] - start, window.size[d]) + minimum(start, 0));
+    }
+    return y / cast(count, y.dtype());
+  }
+
+ private:
+  // The V2 ops take as their last two inputs what the others have as attributes.
+  static Ints spatial_part(const Context& context, int rank, std::string_view name, int input) {
+    const Ints given =
+        context.has_attr(name) ? context.attr<Ints>(name) : host_vector(context, input, name);
+    const Ints values = per_dimension(context, given, rank, name);
+    if (values.front() != 1) {
+      fail(ErrorCode::unimplemented, "{} must be 1 for the batch, got {}", name, given);
+    }
+    if (values.back() != 1) throw Unsupported("pooling over channels has no lowering");
+    return spatial(values);
+  }
+};
+
+template <int kRank>
+Tensor maximum_pool(Context& context) {
+  const Tensor& x = context.input(0);
+  const Pooling plan(context, kRank, x.shape());
+  return plan.layout.from_channels_last(max_pool(plan.layout.to_channels_last(x), plan.window));
+}
+
+template <int kRank>
+Tensor maximum_pool_grad(Context& context) {
+  const Tensor& x = context.input(0);
+  const Pooling plan(context, kRank, x.shape());
+  plan.pooled_input(context, 1, "orig_output");
+  const Tensor dy = plan.pooled_input(context, 2, "grad");
+  if (x.dtype() != dy.dtype()) throw Unsupported("the input and the gradient differ in type");
+  return plan.layout.from_channels_last(
+      max_pool_grad(plan.layout.to_channels_last(x), dy, plan.window));
+}
+
+template <int kRank>
+Tensor average_pool(Context& context) {
+  const Tensor& x = context.input(0);
+  const Pooling plan(context, kRank, x.shape());
+  const Tensor totals = sum_pool(widened(plan.layout.to_channels_last(x)), plan.window);
+  return plan.layout.from_channels_last(cast(plan.averaged(totals), x.dtype()));
+}
+
+template <int kRank>
+Tensor average_pool_grad(Context& context) {
+  const Pooling plan(context, kRank, host_shape(context, 0, "orig_input_shape"));
+  const Tensor dy = plan.pooled_input(context, 1, "grad");
+  const Tensor dx = sum_pool_grad(plan.image, plan.averaged(widened(dy)), plan.window);
+  return plan.layout.from_channels_last(cast(dx, dy.dtype()));
+}
+
+const Registration kOps = {
+    {"AvgPool", average_pool<4>},
+    {"AvgPool3D", average_pool<5>},
+    {"AvgPool3DGrad", average_pool_grad<5>, {"orig_input_shape"}},
+    {"AvgPoolGrad", average_pool_grad<4>, {"orig_input_shape"}},
+    {"MaxPool", maximum_pool<4>},
+    {"MaxPool3D", maximum_pool<5>},
+    {"MaxPool3DGrad", maximum_pool_grad<5>},
+    {"MaxPoolGrad", maximum_pool_grad<4>},
+    {"MaxPoolGradV2", maximum_pool_grad<4>, {"ksize", "strides"}},
+    {"MaxPoolV2", maximum_pool<4>, {"ksize", "strides"}},
+};
+
+}  // namespace
+}  // namespace sterling::ops
