@@ -9,6 +9,8 @@ include(cmake/dependencies.cmake)
 add_subdirectory(src/ir)
 add_subdirectory(src/engine)
 add_subdirectory(src/ops)
+add_subdirectory(src/graph)
+add_subdirectory(src/plugin)
 
 if(STERLING_BUILD_TESTS)
   enable_testing()

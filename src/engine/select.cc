@@ -1,0 +1,50 @@
+#include "engine/select.h"
+
+#include <cstdlib>
+#include <vector>
+
+#include "engine/host/host_engine.h"
+#include "ir/error.h"
+
+namespace sterling {
+namespace {
+
+struct Candidate {
+  std::string_view name;
+  std::unique_ptr<Engine> (*open)(bool accept_software);
+  bool is_automatic = true;
+};
+
+// In order of preference.
+std::vector<Candidate> candidates() {
+  return {
+      {"host", [](bool) { return host::open_engine(); }, false},
+  };
+}
+
+}  // namespace
+
+std::string engine_setting() {
+  const char* setting = std::getenv("STERLING_ENGINE");
+  return setting != nullptr && *setting != '\0' ? setting : "auto";
+}
+
+std::unique_ptr<Engine> open_engine(std::string_view setting) {
+  std::string names;
+  std::string reasons;
+  for (const Candidate& candidate : candidates()) {
+    names += formatted("{}, ", candidate.name);
+    if (candidate.name == setting) return candidate.open(/*accept_software=*/true);
+    if (setting != "auto" || !candidate.is_automatic) continue;
+    try {
+      return candidate.open(/*accept_software=*/false);
+    } catch (const Error& error) {
+      reasons += formatted("{}{}", reasons.empty() ? "" : "; ", error.what());
+    }
+  }
+  require(setting == "auto", "STERLING_ENGINE is \"{}\", but must be one of {}auto or off", setting,
+          names);
+  throw Error(ErrorCode::failed_precondition, reasons.empty() ? "no engine was built" : reasons);
+}
+
+}  // namespace sterling

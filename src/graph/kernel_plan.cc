@@ -1,0 +1,155 @@
+#include "graph/kernel_plan.h"
+
+#include <algorithm>
+#include <optional>
+
+namespace sterling::graph {
+namespace {
+
+using Names = std::initializer_list<std::string_view>;
+
+struct ExistingKernels {
+  std::vector<const KernelDef*> cpu;
+  std::vector<const KernelDef*> device;  // for "GPU", or for any device
+};
+
+bool is_one_of(std::string_view name, Names names) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+bool starts_with_one_of(std::string_view name, Names prefixes) {
+  return std::any_of(prefixes.begin(), prefixes.end(),
+                     [&](std::string_view prefix) { return name.starts_with(prefix); });
+}
+
+const DataTypes& numeric_types() {
+  static const DataTypes kTypes = [] {
+    DataTypes types(kRealTypes.begin(), kRealTypes.end());
+    types.insert({DataType::complex64, DataType::complex128});
+    return types;
+  }();
+  return kTypes;
+}
+
+// These must run where their variable lives, so TensorFlow cannot move them to the CPU.
+bool is_variable_op(const OpDef& op) {
+  return !op.inputs.empty() && op.inputs[0].type == DataType::resource &&
+         starts_with_one_of(op.name, {"Assign", "ResourceApply", "ResourceCountUpTo",
+                                      "ResourceGather", "ResourceScatter", "ResourceSparseApply",
+                                      "ResourceStridedSliceAssign", "Rng", "Stateful"});
+}
+
+bool is_numeric(const OpDef::Argument& argument) {
+  return !argument.is_ref &&
+         (argument.type == DataType::invalid || numeric_types().contains(argument.type));
+}
+
+// Whether a copy of the node in another context gives the same results and has no other effect.
+bool can_run_elsewhere(const OpDef& op) {
+  const bool has_hidden_effects =
+      starts_with_one_of(op.name, {"_", "Inplace", "PyFunc", "Unbatch"}) ||
+      is_one_of(op.name, {"Batch", "CustomAggregator", "ImmutableConst", "ParallelConcat"});
+  const bool state_is_harmless = !op.is_stateful || op.has_attribute("seed2") ||
+                                 starts_with_one_of(op.name, {"CheckNumerics", "Empty"});
+  return !has_hidden_effects && state_is_harmless && !op.calls_functions() && !op.inputs.empty() &&
+         !op.outputs.empty() && std::all_of(op.inputs.begin(), op.inputs.end(), is_numeric) &&
+         std::all_of(op.outputs.begin(), op.outputs.end(), is_numeric);
+}
+
+// For each type attribute, the numeric types that some CPU kernel takes.
+std::map<std::string, DataTypes> cpu_types(const OpDef& op, const ExistingKernels& existing) {
+  std::map<std::string, DataTypes> constraints;
+  for (const OpDef::Attribute& attribute : op.attributes) {
+    if (attribute.kind != "type" && attribute.kind != "list(type)") continue;
+    DataTypes& types = constraints[attribute.name];
+    if (existing.cpu.empty()) types = numeric_types();
+    for (const KernelDef* kernel : existing.cpu) {
+      const auto found = kernel->constraints.find(attribute.name);
+      for (DataType type : found == kernel->constraints.end() ? numeric_types() : found->second) {
+        if (numeric_types().contains(type)) types.insert(type);
+      }
+    }
+  }
+  return constraints;
+}
+
+// TensorFlow has host-memory kernels for the index types of some ops. Takes those types out of
+// `kernel`, or returns false if TensorFlow serves the op on a device in earnest.
+bool yield_to_existing(KernelDef& kernel, const ExistingKernels& existing) {
+  for (const KernelDef* other : existing.device) {
+    const auto served = other->constraints.find("T");
+    if (served == other->constraints.end()) return false;
+    for (DataType type : served->second) {
+      if (type != DataType::i32 && type != DataType::i64) return false;
+      kernel.constraints["T"].erase(type);
+    }
+  }
+  return true;
+}
+
+std::vector<std::string> host_arguments(const OpDef& op, const ops::Lowering* lowering) {
+  // Without a lowering the work is done on the host, and two such nodes in a row need no transfer.
+  // A variable's new value is the exception, because assignment shares it.
+  const bool all = lowering == nullptr && op.name != "AssignVariableOp";
+  std::vector<std::string> names;
+  for (const OpDef::Argument& input : op.inputs) {
+    const bool declared =
+        lowering != nullptr &&
+        std::count(lowering->host_inputs.begin(), lowering->host_inputs.end(), input.name);
+    if (all || declared || input.type == DataType::resource) names.push_back(input.name);
+  }
+  for (const OpDef::Argument& output : op.outputs) {
+    // A name stands for the input, if there is one of that name.
+    if (all && !std::count(names.begin(), names.end(), output.name)) names.push_back(output.name);
+  }
+  return names;
+}
+
+std::optional<KernelDef> plan_kernel(const OpDef& op, const ExistingKernels& existing,
+                                     const ops::Lowering* lowering) {
+  KernelDef kernel{.op = op.name,
+                   .device = kDeviceType,
+                   .constraints = cpu_types(op, existing),
+                   .host_arguments = host_arguments(op, lowering)};
+  const bool collides = std::any_of(existing.device.begin(), existing.device.end(),
+                                    [](const KernelDef* k) { return k->device == kDeviceType; });
+  kernel.priority = collides ? 1 : 0;
+
+  if (collides && op.name.starts_with("Xla")) {
+    kernel.constraints.clear();  // TensorFlow's own kernels crash here, whatever the type
+    return kernel;
+  }
+  if (lowering == nullptr && op.name != "SyncDevice") {
+    if (existing.cpu.empty()) return std::nullopt;
+    if (!is_variable_op(op) && !(can_run_elsewhere(op) && yield_to_existing(kernel, existing))) {
+      return std::nullopt;
+    }
+  }
+  for (const auto& [attribute, types] : kernel.constraints) {
+    if (types.empty()) return std::nullopt;
+  }
+  return kernel;
+}
+
+}  // namespace
+
+std::vector<KernelDef> plan_kernels(const OpDefs& ops, const std::vector<KernelDef>& existing,
+                                    const ops::Registry& lowerings) {
+  std::map<std::string_view, ExistingKernels> by_op;
+  for (const KernelDef& kernel : existing) {
+    if (!kernel.label.empty()) continue;
+    if (kernel.device == "CPU") by_op[kernel.op].cpu.push_back(&kernel);
+    if (is_one_of(kernel.device, {kDeviceType, "DEFAULT"})) {
+      by_op[kernel.op].device.push_back(&kernel);
+    }
+  }
+  std::vector<KernelDef> kernels;
+  for (const auto& [name, op] : ops) {
+    const auto found = lowerings.find(name);
+    const ops::Lowering* lowering = found == lowerings.end() ? nullptr : &found->second;
+    if (auto kernel = plan_kernel(op, by_op[name], lowering)) kernels.push_back(std::move(*kernel));
+  }
+  return kernels;
+}
+
+}  // namespace sterling::graph

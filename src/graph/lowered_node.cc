@@ -1,0 +1,24 @@
+#include "graph/lowered_node.h"
+
+#include <algorithm>
+
+namespace sterling::graph {
+
+LoweredNode::LoweredNode(const NodeDef& node, const ops::Lowering& lowering)
+    : op_(node.op->name), lowering_(lowering), attributes_(node.decoded_attributes()) {
+  const std::vector<std::string>& names = lowering.host_inputs;
+  for (const OpDef::Argument* argument : node.input_arguments()) {
+    needs_host_value_.push_back(std::count(names.begin(), names.end(), argument->name) > 0);
+  }
+}
+
+Trace LoweredNode::trace(ir::Builder& builder, std::vector<ops::Input> inputs) const {
+  ops::Context context(builder, attributes_, std::move(inputs));
+  ir::Tensors outputs = lowering_.lower(context);
+  Trace trace{std::move(outputs), context.updates(), context.checks()};
+  // A check may be raised far from its node.
+  for (ops::Check& check : trace.checks) check.message = op_ + ": " + check.message;
+  return trace;
+}
+
+}  // namespace sterling::graph

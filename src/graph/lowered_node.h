@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/node_def.h"
+#include "ops/registry.h"
+
+namespace sterling::graph {
+
+// What one or more nodes compute, as tensors of one builder.
+struct Trace {
+  ir::Tensors outputs;
+  std::vector<ops::VariableUpdate> updates;
+  std::vector<ops::Check> checks;
+};
+
+// A node together with the lowering of its op.
+class LoweredNode {
+ public:
+  LoweredNode(const NodeDef& node, const ops::Lowering& lowering);
+
+  // Whether the input's value decides the program.
+  bool needs_host_value(int input) const { return needs_host_value_.at(input); }
+  // Throws Unsupported to leave the node to the CPU.
+  Trace trace(ir::Builder& builder, std::vector<ops::Input> inputs) const;
+
+ private:
+  std::string op_;
+  const ops::Lowering& lowering_;
+  ops::Attributes attributes_;
+  std::vector<bool> needs_host_value_;
+};
+
+}  // namespace sterling::graph

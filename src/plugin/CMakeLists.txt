@@ -1,0 +1,50 @@
+# TensorFlow's C headers come with its wheel. Nothing of TensorFlow is linked.
+if(NOT STERLING_TF_INCLUDE_DIR)
+  if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
+    set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python)
+  endif()
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c
+      "import importlib.util as u; print(u.find_spec('tensorflow').submodule_search_locations[0])"
+    OUTPUT_VARIABLE tensorflow_dir OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  set(STERLING_TF_INCLUDE_DIR ${tensorflow_dir}/include)
+endif()
+if(NOT EXISTS ${STERLING_TF_INCLUDE_DIR}/tensorflow/c/kernels.h)
+  message(FATAL_ERROR "TensorFlow's C headers were not found. Set Python_EXECUTABLE to a Python "
+    "that has TensorFlow, or STERLING_TF_INCLUDE_DIR to its include folder.")
+endif()
+
+# The part that knows nothing of TensorFlow's API.
+sterling_library(sterling_runtime STATIC device.cc memory.cc unit.cc unit_cache.cc value.cc)
+target_link_libraries(sterling_runtime PUBLIC sterling_host)
+
+sterling_library(sterling_plugin MODULE
+  entry_points.cc
+  fallback.cc
+  kernel_call.cc
+  kernels.cc
+  node_kernel.cc
+  platform.cc
+  rivals.cc
+  runtime.cc
+  tf_api.cc)
+target_include_directories(sterling_plugin SYSTEM PRIVATE ${STERLING_TF_INCLUDE_DIR})
+target_link_libraries(sterling_plugin PRIVATE
+  sterling_graph sterling_ops sterling_runtime sterling_select Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(sterling_plugin PROPERTIES
+  OUTPUT_NAME sterling
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# No template instance of ours may stand in for one of TensorFlow's, or the reverse.
+if(APPLE)
+  set_target_properties(sterling_plugin PROPERTIES SUFFIX .dylib)
+  foreach(symbol SE_InitPlugin TF_InitKernel TF_InitGraph sterling_*)
+    target_link_options(sterling_plugin PRIVATE "LINKER:-exported_symbol,_${symbol}")
+  endforeach()
+else()
+  target_link_options(sterling_plugin PRIVATE
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)
+endif()
+
+install(TARGETS sterling_plugin LIBRARY DESTINATION tensorflow-plugins)

@@ -1,0 +1,67 @@
+// An engine as the plug-in uses it: values move between it and the host only when they must.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+#include "plugin/value.h"
+
+namespace sterling::plugin {
+
+struct Stats {
+  EngineCounters engine;
+  uint64_t launches = 0;
+  uint64_t host_syncs = 0;
+  uint64_t uploaded_bytes = 0;
+  uint64_t downloaded_bytes = 0;
+  std::map<std::string, uint64_t> fallbacks;
+};
+
+// Any thread may call any method.
+class Device {
+ public:
+  explicit Device(std::unique_ptr<Engine> engine) : engine_(std::move(engine)) {}
+
+  Engine& engine() const { return *engine_; }
+  Stats stats() const;
+  void count_fallback(const std::string& op);
+
+  // Small values stay on the host until a program reads them.
+  DataPtr store(std::span<const std::byte> bytes);
+  // The pieces end to end, without waiting.
+  Value join(std::span<const Piece> pieces);
+  std::vector<DataPtr> launch(const Executable& executable, std::span<const DataPtr> inputs);
+
+  // Copies the pieces end to end, and throws if a check that they depend on has failed.
+  void read(std::span<const Piece> pieces, std::byte* destination);
+  // Waits for the outcome of the checks, and throws the first failure.
+  void settle(const Taint& taint);
+  // Learns the outcome of the checks without raising it.
+  void resolve(const Taint& taint);
+  void synchronize();
+
+ private:
+  Buffer upload(std::span<const std::byte> bytes);
+  Buffer buffer_of(Data& data);
+  void note_if_tiny(const DataPtr& data);
+  // One wait, after which the `wanted` values and the latest tiny ones are on the host.
+  void fetch(std::vector<DataPtr> wanted, std::vector<Download> downloads);
+
+  std::unique_ptr<Engine> engine_;
+  std::atomic<uint64_t> launches_ = 0;
+  std::atomic<uint64_t> host_syncs_ = 0;
+  std::atomic<uint64_t> uploaded_bytes_ = 0;
+  std::atomic<uint64_t> downloaded_bytes_ = 0;
+
+  mutable std::mutex mutex_;
+  std::map<std::string, uint64_t> fallbacks_;
+  std::vector<std::weak_ptr<Data>> tiny_results_;  // since the last wait, oldest first
+};
+
+}  // namespace sterling::plugin

@@ -1,0 +1,52 @@
+// One run of a kernel: TensorFlow's context in terms of values.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "plugin/tf_api.h"
+#include "plugin/value.h"
+
+namespace sterling::plugin {
+
+// A tensor's contents, wherever its address points.
+Value value_of(const TensorView& tensor);
+void copy_to_host(const TensorView& tensor, void* destination);
+
+class KernelCall {
+ public:
+  explicit KernelCall(TF_OpKernelContext* context) : context_(context) {}
+
+  // The first `variable_count` inputs are variables, which stay locked while the call lives.
+  void gather_inputs(int variable_count, bool lock_exclusively);
+  // A variable appears as its current value.
+  const std::vector<TensorView>& inputs() const { return inputs_; }
+  int variable_count() const { return variable_count_; }
+  // The input's own tensor, or null for a variable.
+  const TF_Tensor* tensor(int input) const { return tensors_[input].get(); }
+
+  int output_count() const { return tf.TF_NumOutputs(context_); }
+  TF_DataType output_dtype(int index) const;
+  void set_output(int index, const Type& type, Value value);
+  void set_output(int index, const TensorView& on_host);
+  void update_variable(int input, Value value);
+  // Makes the variable at input 0 share the tensor at input 1, creating it if need be.
+  void assign_variable(bool validate_shape);
+
+  // Ends the call with an error that names the op and its inputs.
+  void fail(const std::string& op, const Error& error);
+
+ private:
+  Owned<TF_Tensor> input_tensor(int index) const;
+  TensorView variable_view(int index) const;
+  void* allocate_output(int index, TF_DataType dtype, const Shape& shape, size_t size);
+
+  TF_OpKernelContext* context_;
+  int variable_count_ = 0;
+  Owned<TF_VariableInputLockHolder> lock_;
+  std::vector<Owned<TF_Tensor>> tensors_;
+  std::vector<TensorView> inputs_;
+};
+
+}  // namespace sterling::plugin

@@ -1,0 +1,124 @@
+#include "plugin/node_kernel.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "plugin/fallback.h"
+#include "plugin/runtime.h"
+
+namespace sterling::plugin {
+namespace {
+
+std::atomic<int64_t> kernels_made = 0;
+
+template <typename T>
+void append(std::string& key, const std::vector<T>& values) {
+  key.append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T));
+}
+
+std::optional<DType> output_dtype(const KernelCall& call, int index) {
+  return graph::dtype_of(static_cast<graph::DataType>(call.output_dtype(index)));
+}
+
+bool is_shape_arithmetic(const KernelCall& call) {
+  for (int i = 0; i < call.output_count(); ++i) {
+    const std::optional<DType> dtype = output_dtype(call, i);
+    if (!dtype || is_float(*dtype)) return false;
+  }
+  return std::all_of(call.inputs().begin(), call.inputs().end(), [](const TensorView& input) {
+    const std::optional<Type> type = input.type();
+    return type && is_shape_like(*type);
+  });
+}
+
+}  // namespace
+
+NodeKernel::NodeKernel(graph::NodeDef node)
+    : node_(std::move(node)), signature_(node_.signature()), instance_(kernels_made++) {
+  if (const auto found = ops::registry().find(node_.op->name); found != ops::registry().end()) {
+    lowered_.emplace(node_, found->second);
+  }
+  for (const graph::OpDef::Argument* argument : node_.input_arguments()) {
+    if (argument->type != graph::DataType::resource || node_.op->calls_functions()) break;
+    ++variable_count_;
+  }
+  // As on the CPU, where an optimizer's variables share their locks unless asked otherwise.
+  locks_exclusively_ = variable_count_ == 1 || node_.flag("use_locking");
+}
+
+void NodeKernel::compute(KernelCall& call) const {
+  call.gather_inputs(variable_count_, locks_exclusively_);
+  if (lowered_ && run_lowered(call)) return;
+  if (lowered_ || node_.op->is_stateful || !is_shape_arithmetic(call)) {
+    runtime().device.count_fallback(node_.op->name);
+  }
+  run_on_cpu(node_, instance_, call);
+}
+
+bool NodeKernel::run_lowered(KernelCall& call) const {
+  std::string key = signature_;
+  std::vector<Bytes> host_values;
+  std::vector<Value> values;
+  values.reserve(call.inputs().size());
+  for (int i = 0; i < std::ssize(call.inputs()); ++i) {
+    const TensorView& input = call.inputs()[i];
+    key += {static_cast<char>(input.dtype), static_cast<char>(input.shape.rank())};
+    append(key, input.shape);
+    if (lowered_->needs_host_value(i)) {
+      copy_to_host(input, host_values.emplace_back(input.size).data());
+      append(key, host_values.back());
+    } else {
+      values.push_back(value_of(input));
+    }
+  }
+
+  UnitCache& units = runtime().units;
+  std::optional<UnitCache::Entry> entry = units.find(key);
+  if (!entry) entry = units.insert(std::move(key), trace(call, host_values));
+  const Unit* unit = entry->get();
+  if (unit == nullptr) return false;
+
+  Unit::Results results;
+  try {
+    results = unit->run(values);
+  } catch (const Unsupported&) {
+    return false;
+  }
+  for (int i = 0; i < std::ssize(results.outputs); ++i) {
+    call.set_output(i, unit->output_types()[i], std::move(results.outputs[i]));
+  }
+  for (size_t i = 0; i < results.updates.size(); ++i) {
+    call.update_variable(unit->updated_inputs()[i], std::move(results.updates[i]));
+  }
+  return true;
+}
+
+UnitCache::Entry NodeKernel::trace(const KernelCall& call,
+                                   const std::vector<Bytes>& host_values) const {
+  for (int i = 0; i < call.output_count(); ++i) {
+    if (!output_dtype(call, i)) return nullptr;
+  }
+  ir::Builder builder;
+  std::vector<ops::Input> inputs;
+  auto host_value = host_values.begin();
+  for (int i = 0; i < std::ssize(call.inputs()); ++i) {
+    const std::optional<Type> type = call.inputs()[i].type();
+    if (!type) return nullptr;
+    if (lowered_->needs_host_value(i)) {
+      const Literal value(*type, *host_value++);
+      inputs.push_back({builder.constant(value), value});
+    } else {
+      inputs.push_back({builder.input(*type)});
+    }
+  }
+  try {
+    const graph::Trace trace = lowered_->trace(builder, std::move(inputs));
+    ensure(std::ssize(trace.outputs) == call.output_count(), "the lowering gave {} of {} outputs",
+           trace.outputs.size(), call.output_count());
+    return std::make_shared<Unit>(runtime().device, builder, trace);
+  } catch (const Unsupported&) {
+    return nullptr;
+  }
+}
+
+}  // namespace sterling::plugin

@@ -1,0 +1,144 @@
+#include "plugin/unit.h"
+
+#include <algorithm>
+
+#include "engine/host/interpreter.h"
+
+namespace sterling::plugin {
+namespace {
+
+using ir::Prim;
+
+constexpr int64_t kMostShapeElements = 16;
+// A program that never looks at its results must not gather checks for ever.
+constexpr size_t kMostPendingChecks = 256;
+
+// Float arithmetic is left to the engine, so that its bits never depend on where inputs lie.
+bool is_shape_arithmetic(const ir::Program& program) {
+  constexpr int64_t kMostScratchElements = kMostShapeElements * kMostShapeElements;
+  for (const ir::Node& node : program.nodes) {
+    const bool is_exact = node.prim == Prim::cast || node.prim == Prim::constant ||
+                          ir::is_strided_view(node.prim) || !is_float(node.type.dtype);
+    if (!is_exact || node.type.elements() > kMostScratchElements) return false;
+  }
+  const auto is_small = [&](ir::NodeId id) {
+    return program[id].type.elements() <= kMostShapeElements;
+  };
+  return std::all_of(program.inputs.begin(), program.inputs.end(), is_shape_like) &&
+         std::all_of(program.outputs.begin(), program.outputs.end(), is_small);
+}
+
+bool keeps_bytes(Prim prim) {
+  return prim == Prim::reshape || prim == Prim::bitcast || prim == Prim::reinterpret;
+}
+
+}  // namespace
+
+bool is_shape_like(const Type& type) {
+  return !is_float(type.dtype) && type.elements() <= kMostShapeElements;
+}
+
+Unit::Unit(Device& device, const ir::Builder& builder, const graph::Trace& trace)
+    : device_(device) {
+  ir::Tensors computed;
+  for (const ir::Tensor& output : trace.outputs) {
+    output_types_.push_back(output.type());
+    outputs_.push_back(source_of(output, computed));
+  }
+  for (const auto& [input, value] : trace.updates) {
+    updated_inputs_.push_back(input);
+    updates_.push_back(source_of(value, computed));
+  }
+  for (const auto& [witness, message] : trace.checks) {
+    ensure(witness.type() == Type{DType::i64, {}}, "a check's witness is {}", witness.type());
+    checks_.emplace_back(source_of(witness, computed), message);
+  }
+  program_ = builder.finish(computed);
+  drop_unread_inputs();
+  is_shape_arithmetic_ = is_shape_arithmetic(program_);
+}
+
+Unit::Source Unit::source_of(ir::Tensor tensor, ir::Tensors& computed) const {
+  while (keeps_bytes(tensor.node().prim)) tensor = {&tensor.builder(), tensor.node().operands[0]};
+  const ir::Node& node = tensor.node();
+  if (node.prim == Prim::input) return Passed{static_cast<size_t>(node.as<ir::Index>().value)};
+  if (node.prim == Prim::constant) return device_.store(node.as<ir::Constant>().value->bytes());
+  for (size_t i = 0; i < computed.size(); ++i) {
+    if (computed[i].id() == tensor.id()) return Computed{i};
+  }
+  computed.push_back(tensor);
+  return Computed{computed.size() - 1};
+}
+
+void Unit::drop_unread_inputs() {
+  program_.inputs.clear();
+  for (ir::Node& node : program_.nodes) {
+    if (node.prim != Prim::input) continue;
+    read_inputs_.push_back(node.as<ir::Index>().value);
+    node.attributes = ir::Index{static_cast<int>(program_.inputs.size())};
+    program_.inputs.push_back(node.type);
+  }
+}
+
+Unit::Results Unit::run(std::span<const Value> inputs) const {
+  const std::vector<DataPtr> computed = compute(inputs);
+  const auto data_of = [&](const Source& source) {
+    if (const auto* passed = std::get_if<Passed>(&source)) return inputs[passed->input].data;
+    if (const auto* result = std::get_if<Computed>(&source)) return computed[result->output];
+    return std::get<DataPtr>(source);
+  };
+
+  Taint taint;
+  for (const Value& input : inputs) taint.merge(input.taint);
+  for (const auto& [witness, message] : checks_) taint.merge(Taint({data_of(witness), message}));
+  if (taint.checks().size() > kMostPendingChecks) device_.resolve(taint);
+  if (!checks_.empty()) taint.raise_known_failure();
+
+  Results results;
+  bool can_carry_taint = false;
+  for (const Source& source : outputs_) {
+    results.outputs.push_back({data_of(source), taint});
+    can_carry_taint |= results.outputs.back().data != nullptr;
+  }
+  if (!updates_.empty() || !can_carry_taint) device_.settle(taint);
+  for (const Source& source : updates_) results.updates.push_back({data_of(source)});
+  return results;
+}
+
+std::vector<DataPtr> Unit::compute(std::span<const Value> inputs) const {
+  if (program_.outputs.empty()) return {};
+  std::vector<DataPtr> arguments;
+  arguments.reserve(read_inputs_.size());
+  for (size_t input : read_inputs_) arguments.push_back(inputs[input].data);
+  const auto is_on_host = [](const DataPtr& data) { return data->is_on_host(); };
+  if (is_shape_arithmetic_ && std::all_of(arguments.begin(), arguments.end(), is_on_host)) {
+    return evaluate_on_host(arguments);
+  }
+  return device_.launch(executable(), arguments);
+}
+
+std::vector<DataPtr> Unit::evaluate_on_host(std::span<const DataPtr> inputs) const {
+  std::vector<Literal> literals;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    literals.emplace_back(program_.inputs[i], inputs[i]->host_bytes());
+  }
+  std::vector<DataPtr> outputs;
+  for (const Literal& output : host::evaluate(program_, literals)) {
+    outputs.push_back(device_.store(output.bytes()));
+  }
+  return outputs;
+}
+
+const Executable& Unit::executable() const {
+  const std::lock_guard lock(mutex_);
+  if (!refusal_.empty()) throw Unsupported(refusal_);
+  try {
+    if (!executable_) executable_ = device_.engine().compile(program_);
+  } catch (const Unsupported& refusal) {
+    refusal_ = refusal.what();
+    throw;
+  }
+  return *executable_;
+}
+
+}  // namespace sterling::plugin

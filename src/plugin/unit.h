@@ -1,0 +1,68 @@
+// A trace made ready to run, whether it came from one node or from many.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "graph/lowered_node.h"
+#include "plugin/device.h"
+
+namespace sterling::plugin {
+
+// Whether a tensor is small and of integers or bools, as shapes and axes are.
+bool is_shape_like(const Type& type);
+
+class Unit {
+ public:
+  struct Results {
+    std::vector<Value> outputs;
+    std::vector<Value> updates;  // free of pending checks
+  };
+
+  Unit(Device& device, const ir::Builder& builder, const graph::Trace& trace);
+
+  const std::vector<Type>& output_types() const { return output_types_; }
+  // For each update, the `input` that the trace gave it.
+  const std::vector<int>& updated_inputs() const { return updated_inputs_; }
+
+  // Takes a value for each input of the builder. Throws Unsupported if the engine does.
+  Results run(std::span<const Value> inputs) const;
+
+ private:
+  // Where a result comes from: an input, an output of the program, or a constant.
+  struct Passed {
+    size_t input;
+  };
+  struct Computed {
+    size_t output;
+  };
+  using Source = std::variant<Passed, Computed, DataPtr>;
+
+  Source source_of(ir::Tensor tensor, ir::Tensors& computed) const;
+  void drop_unread_inputs();
+  std::vector<DataPtr> compute(std::span<const Value> inputs) const;
+  std::vector<DataPtr> evaluate_on_host(std::span<const DataPtr> inputs) const;
+  const Executable& executable() const;
+
+  Device& device_;
+  std::vector<Type> output_types_;
+  std::vector<int> updated_inputs_;
+  std::vector<Source> outputs_;
+  std::vector<Source> updates_;
+  std::vector<std::pair<Source, std::string>> checks_;
+
+  ir::Program program_;
+  std::vector<size_t> read_inputs_;  // the builder's input for each of the program's
+  bool is_shape_arithmetic_ = false;
+
+  // Compiled on first use, which shape arithmetic may never reach.
+  mutable std::mutex mutex_;
+  mutable std::unique_ptr<Executable> executable_;
+  mutable std::string refusal_;
+};
+
+}  // namespace sterling::plugin

@@ -1,0 +1,91 @@
+// What a device tensor holds: immutable bytes, and the checks that they are waiting for.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+#include "ir/error.h"
+
+namespace sterling::plugin {
+
+// Bytes that live on the host, in the engine, or in both. Either copy is made at most once.
+class Data {
+ public:
+  explicit Data(Bytes bytes) : size_(bytes.size()), host_(std::move(bytes)), is_on_host_(true) {}
+  explicit Data(Buffer buffer) : size_(buffer->size()), buffer_(std::move(buffer)) {}
+
+  size_t size() const { return size_; }
+  bool is_on_host() const { return is_on_host_.load(std::memory_order_acquire); }
+  // Only once `is_on_host`.
+  std::span<const std::byte> host_bytes() const { return host_; }
+
+ private:
+  friend class Device;
+
+  size_t size_;
+  std::mutex mutex_;
+  Buffer buffer_;
+  Bytes host_;
+  std::atomic<bool> is_on_host_ = false;
+};
+
+using DataPtr = std::shared_ptr<Data>;
+
+// A run of an ops::Check. Its outcome is known once the witness has reached the host.
+class PendingCheck {
+ public:
+  PendingCheck(DataPtr witness, std::string message, ErrorCode code = ErrorCode::invalid_argument);
+
+  const DataPtr& witness() const { return witness_; }
+  uint64_t order() const { return order_; }
+  bool has_passed() const;
+  std::optional<Error> failure() const;
+
+ private:
+  int64_t witnessed() const;
+
+  DataPtr witness_;
+  std::string message_;
+  ErrorCode code_;
+  uint64_t order_;
+};
+
+// The checks that a value depends on, oldest first. Cheap to copy.
+class Taint {
+ public:
+  using Checks = std::vector<std::shared_ptr<const PendingCheck>>;
+
+  Taint() = default;
+  explicit Taint(PendingCheck check);
+  // A failure that is already known, kept for whoever reads the value.
+  static Taint of_failure(const Error& error);
+
+  std::span<const Checks::value_type> checks() const;
+  // Also forgets checks that have passed, and those that follow a known failure.
+  void merge(const Taint& other);
+  // Throws the oldest failure among the checks whose outcome is known.
+  void raise_known_failure() const;
+
+ private:
+  std::shared_ptr<const Checks> checks_;
+};
+
+struct Value {
+  DataPtr data;  // null for an empty tensor
+  Taint taint;
+};
+
+// Part of a value. Without data it is zeros.
+struct Piece {
+  Value value;
+  size_t offset = 0;
+  size_t size = 0;
+};
+
+}  // namespace sterling::plugin
