@@ -28,6 +28,16 @@ bool is_serving_load() { return has_runtime() && times_loaded == 1; }
 
 void warn(const std::string& message) { std::fprintf(stderr, "sterling: %s\n", message.c_str()); }
 
+// Differs for each load of each copy. TensorFlow takes only capitals and underscores.
+const char* unused_name() {
+  std::string name = "STERLING_IDLE_";
+  for (auto rest = reinterpret_cast<uintptr_t>(&times_loaded) + times_loaded; rest > 0;
+       rest /= 26) {
+    name += static_cast<char>('A' + rest % 26);
+  }
+  return strdup(name.c_str());
+}
+
 void open_device() {
   const std::string setting = engine_setting();
   if (setting == "off") {
@@ -106,8 +116,7 @@ STERLING_EXPORT void SE_InitPlugin(SE_PlatformRegistrationParams* params, TF_Sta
     describe_platform(*params, "STERLING", device_type, /*has_device=*/true);
     return;
   }
-  const auto this_copy = reinterpret_cast<uintptr_t>(&times_loaded);
-  device_type = strdup(formatted("STERLING_IDLE_{:X}_{}", this_copy, times_loaded).c_str());
+  device_type = unused_name();
   describe_platform(*params, device_type, device_type, /*has_device=*/false);
 }
 

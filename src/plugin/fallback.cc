@@ -58,13 +58,17 @@ Owned<TF_Tensor> host_copy_of(const TensorView& view) {
 // Stands in for a device variable during one call.
 class CpuVariable {
  public:
-  explicit CpuVariable(const TensorView& view) : dtype_(view.dtype), before_(host_copy_of(view)) {
+  explicit CpuVariable(const TensorView& view) : dtype_(view.dtype) {
+    // The variable gets a tensor of its own: some CPU kernels lose an update to a shared one.
+    const Owned<TF_Tensor> value = host_copy_of(view);
+    const auto bytes = view_of(value.get()).host_bytes();
+    before_.assign(bytes.begin(), bytes.end());
     const auto create = typed_op("VarHandleOp");
     checked(tf.TFE_OpSetAttrShape, create.get(), "shape", nullptr, /*unknown rank*/ -1);
     tf.TFE_OpSetAttrString(create.get(), "shared_name", kAnonymousName.data(),
                            kAnonymousName.size());
     handle_ = std::move(execute(create.get(), {}, 1)[0]);
-    execute(typed_op("AssignVariableOp").get(), {handle(), handle_of(before_.get()).get()}, 0);
+    execute(typed_op("AssignVariableOp").get(), {handle(), handle_of(value.get()).get()}, 0);
   }
 
   TFE_TensorHandle* handle() const { return handle_.get(); }
@@ -72,11 +76,8 @@ class CpuVariable {
   std::optional<Value> new_value() const {
     const auto after = tensor_of(execute(typed_op("ReadVariableOp").get(), {handle()}, 1)[0]);
     const TensorView view = view_of(after.get());
-    const auto old_bytes = view_of(before_.get()).host_bytes();
-    const auto new_bytes = view.host_bytes();
-    if (std::equal(old_bytes.begin(), old_bytes.end(), new_bytes.begin(), new_bytes.end())) {
-      return std::nullopt;
-    }
+    const auto bytes = view.host_bytes();
+    if (std::equal(before_.begin(), before_.end(), bytes.begin(), bytes.end())) return std::nullopt;
     return value_of(view);
   }
 
@@ -88,7 +89,7 @@ class CpuVariable {
   }
 
   TF_DataType dtype_;
-  Owned<TF_Tensor> before_;  // held, so that the CPU copies it before writing
+  Bytes before_;
   Handle handle_;
 };
 
