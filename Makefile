@@ -1,0 +1,77 @@
+# Each target installs what it lacks, into the system and into .venv, and builds before it runs.
+
+PYTHON ?= python3
+VENV ?= .venv
+BUILD ?= build/make
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+PYTEST_FLAGS ?= -n 2
+
+BIN := $(abspath $(VENV))/bin
+SHADERS := $(abspath $(BUILD))/shaders
+CXX_FILES = $(shell find $(wildcard src tests benchmarks) -name '*.cc' -o -name '*.h')
+
+ifeq ($(shell uname -s),Darwin)
+PLUGIN := $(abspath $(BUILD))/libsterling.dylib
+else
+PLUGIN := $(abspath $(BUILD))/libsterling.so
+endif
+
+# Runs Python with the plug-in as built, without installing it.
+RUN := TF_PLUGGABLE_DEVICE_LIBRARY_PATH="$(PLUGIN)" PYTHONPATH="$(CURDIR)/python" "$(BIN)/python"
+
+.PHONY: help demo test lint format wheel clean plugin configure venv
+.PHONY: build-packages test-packages lint-packages
+.NOTPARALLEL:
+
+help: ## List these targets
+	@sed -n 's/^\([a-z]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-8s %s\n", $$1, $$2}'
+
+demo: plugin ## Train a small network on the device and on the CPU, and compare
+	@$(RUN) -m sterling demo
+
+test: export STERLING_VULKAN_VALIDATE = 1
+test: export STERLING_VULKAN_DUMP = $(SHADERS)
+test: test-packages ## Run every test, under Vulkan's validation layer
+	@$(MAKE) --no-print-directory configure TESTS=ON
+	cmake --build "$(BUILD)" --parallel $(JOBS)
+	@rm -rf "$(SHADERS)" && mkdir "$(SHADERS)"
+	ctest --test-dir "$(BUILD)" --parallel $(JOBS) --output-on-failure --no-tests=error
+	$(RUN) -m pytest $(PYTEST_FLAGS)
+	@scripts/validate-shaders "$(SHADERS)" $(JOBS)
+
+lint: test-packages lint-packages ## Check format, style and types
+	@$(MAKE) --no-print-directory configure TESTS=ON
+	@clang-format --dry-run --Werror $(CXX_FILES)
+	"$(BIN)/ruff" format --check
+	"$(BIN)/ruff" check
+	"$(BIN)/mypy"
+	run-clang-tidy -p "$(BUILD)" -j $(JOBS) -quiet '$(CURDIR)/(src|tests|benchmarks)/'
+
+format: lint-packages venv ## Rewrite the sources in the project's format
+	@clang-format -i $(CXX_FILES)
+	"$(BIN)/ruff" check --select I --fix
+	"$(BIN)/ruff" format
+
+wheel: venv ## Build a wheel into dist/
+	"$(BIN)/python" -m pip wheel --no-deps --no-build-isolation --wheel-dir dist .
+
+clean: ## Remove what was built
+	rm -rf "$(BUILD)" dist
+
+plugin: configure
+	@cmake --build "$(BUILD)" --parallel $(JOBS) --target sterling_plugin
+
+configure: venv
+	@cmake -S . -B "$(BUILD)" -G Ninja --log-level=WARNING -DPython_EXECUTABLE="$(BIN)/python" \
+		$(if $(TESTS),-DSTERLING_BUILD_TESTS=ON) >/dev/null
+
+venv: build-packages $(VENV)/requirements.txt
+
+$(VENV)/requirements.txt: pyproject.toml
+	test -x "$(BIN)/python" || $(PYTHON) -m venv "$(VENV)"
+	"$(BIN)/python" scripts/requirements.py >"$@.new"
+	"$(BIN)/python" -m pip install --disable-pip-version-check --requirement "$@.new"
+	@mv "$@.new" "$@"
+
+build-packages test-packages lint-packages:
+	@scripts/install-packages $(@:-packages=)

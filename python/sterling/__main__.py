@@ -1,0 +1,5 @@
+import sys
+
+from sterling.cli import main
+
+sys.exit(main())
