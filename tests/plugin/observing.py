@@ -1,0 +1,70 @@
+"""Ways to watch the plug-in from outside."""
+
+import contextlib
+import dataclasses
+import os
+import subprocess
+import sys
+import types
+from collections import Counter
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import sterling
+
+eagerly_and_traced = pytest.mark.parametrize(
+    "staged", [lambda fn: fn, lambda fn: tf.function(fn, autograph=False)], ids=["eager", "graph"]
+)
+
+
+@contextlib.contextmanager
+def usage():
+    """Yields an object that afterwards holds the growth of each total."""
+    used = types.SimpleNamespace()
+    before = dataclasses.asdict(sterling.stats())
+    yield used
+    after = dataclasses.asdict(sterling.stats())
+    used.fallbacks = dict(Counter(after.pop("fallbacks")) - Counter(before["fallbacks"]))
+    vars(used).update({name: total - before[name] for name, total in after.items()})
+
+
+def on_device(array, dtype=None):
+    with tf.device("GPU"):
+        return tf.identity(tf.constant(array, dtype))
+
+
+def computed(array):
+    """A float32 tensor that a program made, so that the host has no copy of it."""
+    return -on_device(-np.float32(array))
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
+
+
+def assert_as_on_cpu(program, tolerance=1e-5):
+    """Runs `program` on both devices, and returns what the GPU's run used."""
+
+    def results(device):
+        with tf.device(device):
+            return [np.asarray(value) for value in tf.nest.flatten(program())]
+
+    expected = results("CPU")
+    with usage() as used:
+        actual = results("GPU")
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        if theirs.dtype.kind in "fc":
+            np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance)
+        else:
+            np.testing.assert_array_equal(ours, theirs)
+    return used
+
+
+def python(*arguments, **environment):
+    """Runs Python in a process of its own. A variable set to None is removed."""
+    merged = {name: str(v) for name, v in (os.environ | environment).items() if v is not None}
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, env=merged, capture_output=True, text=True, check=False)

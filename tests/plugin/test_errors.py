@@ -1,0 +1,90 @@
+"""Faults that shapes show are raised at once; those that only data shows, by the next reader."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from observing import computed, eagerly_and_traced, normal, usage
+
+Invalid = tf.errors.InvalidArgumentError
+
+
+def bad_gather():
+    return tf.gather(computed([1, 2, 3]), tf.cast(computed([0, 7]), tf.int64))
+
+
+@eagerly_and_traced
+def test_a_bad_shape_names_the_op_and_the_inputs(staged):
+    def multiply(x, shape):
+        return tf.matmul(tf.reshape(x, shape), x)
+
+    with pytest.raises(Invalid, match=r"MatMul: .*\[1,6\].*\[2,3\]"):
+        staged(multiply)(computed(normal(2, 3)), tf.constant([1, 6]))
+
+
+def test_a_bad_index_is_raised_by_whatever_depends_on_it():
+    healthy = computed([4, 5])
+    with usage() as used:
+        tainted = tf.reshape(tf.reduce_sum(bad_gather() + healthy), [1])
+    assert used.host_syncs == 0
+    np.testing.assert_array_equal(healthy * 2, [8, 10])
+    for read in (tainted.numpy, tainted.numpy, lambda: tf.linalg.inv([tainted])):
+        with pytest.raises(Invalid, match=r"GatherV2.*7"):
+            read()
+
+
+def test_a_bad_index_inside_a_function_reaches_the_host():
+    @tf.function
+    def branch(x, i):
+        rows = tf.TensorArray(tf.float32, 1).write(0, tf.gather(x, i)).stack()
+        return tf.cond(rows[0] > 0, lambda: x, lambda: -x)
+
+    with pytest.raises(Invalid, match=r"GatherV2.*9"):
+        branch(computed([1, 2]), tf.constant(9)).numpy()
+    np.testing.assert_array_equal(branch(computed([1, 2]), tf.constant(1)), [1, 2])
+
+
+def test_a_bad_index_with_an_empty_result_is_raised_at_once():
+    with pytest.raises(Invalid, match="UnsortedSegmentSum"):
+        tf.math.unsorted_segment_sum(computed([1]), tf.cast(computed([3]), tf.int64), 0)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda variable: variable.assign(bad_gather()),
+        lambda variable: variable.assign_add(bad_gather()),
+        lambda variable: variable.scatter_add(tf.IndexedSlices([1.0, 1.0], [0, 7])),
+        lambda variable: variable[:].assign(bad_gather()),
+    ],
+    ids=["assign", "assign_add", "scatter", "slice"],
+)
+def test_a_failed_check_never_reaches_a_variable(write):
+    variable = tf.Variable([5.0, 6.0])
+    with pytest.raises(Invalid, match="7"):
+        write(variable)
+    np.testing.assert_array_equal(variable, [5, 6])
+
+
+def test_training_goes_on_after_a_bad_label():
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(4)])
+    model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    before = model.get_weights()
+    with pytest.raises(Invalid, match="11"):
+        model.train_on_batch(normal(2, 3), np.array([0, 11]))
+    np.testing.assert_equal(model.get_weights(), before)
+    assert np.isfinite(model.train_on_batch(normal(2, 3), np.array([0, 1])))
+
+
+def test_the_first_failure_survives_a_long_chain_of_checks():
+    x = bad_gather()
+    with pytest.raises(Invalid, match="7"):
+        for _ in range(600):
+            x = tf.gather(x, [1, 0])
+        x.numpy()
+
+
+def test_running_out_of_memory_is_an_exception():
+    with pytest.raises(tf.errors.ResourceExhaustedError):
+        tf.fill([1 << 21, 1 << 21], computed(1)).numpy()
+    assert float(computed(2) * 2) == 4
