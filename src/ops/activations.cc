@@ -27,8 +27,11 @@ Tensor leaky_relu(Context& context) {
 }
 
 Tensor selu(Arg x) { return select(x < 0, kSeluScaledAlpha * expm1(x), kSeluScale * x); }
-Tensor selu_grad(Arg dy, Arg y) { return dy * select(y < 0, y + kSeluScaledAlpha, kSeluScale); }
-Tensor reciprocal_grad(Arg y, Arg dy) { return -dy * y * y; }
+Tensor selu_grad(Arg dy, Arg y) { return dy * select(y >= 0, kSeluScale, y + kSeluScaledAlpha); }
+
+// Where no gradient arrives none leaves, even at a pole such as the square root's at 0.
+Tensor unless_zero(Arg dy, Arg dx) { return select(equal(dy, 0), 0, dx); }
+Tensor reciprocal_grad(Arg y, Arg dy) { return unless_zero(dy, -(dy * square(y))); }
 
 const Registration kOps = {
     {"LeakyRelu", leaky_relu},
@@ -45,12 +48,13 @@ const Registration kOps = {
     gradient("ReciprocalGrad", reciprocal_grad),
     gradient("Relu6Grad", [](Arg dy, Arg x) { return gated(dy, (x > 0) & (x < 6)); }),
     gradient("ReluGrad", [](Arg dy, Arg x) { return gated(dy, x > 0); }),
-    gradient("RsqrtGrad", [](Arg y, Arg dy) { return -0.5 * (dy * y) * square(y); }),
+    gradient("RsqrtGrad",
+             [](Arg y, Arg dy) { return unless_zero(dy, -0.5 * (dy * y) * square(y)); }),
     gradient("SeluGrad", selu_grad),
-    gradient("SigmoidGrad", [](Arg y, Arg dy) { return dy * y * (1 - y); }),
+    gradient("SigmoidGrad", [](Arg y, Arg dy) { return dy * (y * (1 - y)); }),
     gradient("SoftplusGrad", [](Arg dy, Arg x) { return dy / (exp(-x) + 1); }),
     gradient("SoftsignGrad", [](Arg dy, Arg x) { return dy / square(abs(x) + 1); }),
-    gradient("SqrtGrad", [](Arg y, Arg dy) { return 0.5 * dy / y; }),
+    gradient("SqrtGrad", [](Arg y, Arg dy) { return unless_zero(dy, 0.5 * dy / y); }),
     gradient("TanhGrad", [](Arg y, Arg dy) { return dy * (1 - square(y)); }),
 };
 

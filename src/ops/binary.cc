@@ -154,9 +154,9 @@ const Registration kOps = {
     elementwise("Sub", primitive<Prim::sub>),
     real_function("DivNoNan", [](Arg x, Arg y) { return select(equal(y, 0), 0, x / y); }),
     real_function("MulNoNan", [](Arg x, Arg y) { return select(equal(y, 0), 0, x * y); }),
-    real_function("Xdivy", [](Arg x, Arg y) { return select(equal(x, 0), 0, x / y); }),
-    real_function("Xlog1py", [](Arg x, Arg y) { return select(equal(x, 0), 0, x * log1p(y)); }),
-    real_function("Xlogy", [](Arg x, Arg y) { return select(equal(x, 0), 0, x * log(y)); }),
+    real_function("Xdivy", [](Arg x, Arg y) { return select(equal(x, 0), x, x / y); }),
+    real_function("Xlog1py", [](Arg x, Arg y) { return select(equal(x, 0), x, x * log1p(y)); }),
+    real_function("Xlogy", [](Arg x, Arg y) { return select(equal(x, 0), x, x * log(y)); }),
 };
 
 }  // namespace

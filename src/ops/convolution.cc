@@ -131,19 +131,19 @@ Tensor convolve_any_rank(Context& context) {
   return reshape(y, batch + y.shape().from(1));
 }
 
-constexpr Kind kPlanar = {4};
+constexpr Kind kPlanar = {4, false, ErrorCode::unimplemented};
 constexpr Kind kVolumetric = {5};
 constexpr Kind kDepthwise = {4, true};
 
 const Registration kOps = {
     {"Conv", convolve_any_rank},
-    forward("Conv2D", {4, false, ErrorCode::unimplemented}),
+    forward("Conv2D", kPlanar),
     forward("Conv3D", kVolumetric),
     forward("DepthwiseConv2dNative", kDepthwise),
     input_gradient("Conv2DBackpropInput", kPlanar),
     input_gradient("Conv3DBackpropInputV2", kVolumetric),
     input_gradient("DepthwiseConv2dNativeBackpropInput", kDepthwise),
-    filter_gradient("Conv2DBackpropFilter", kPlanar),
+    filter_gradient("Conv2DBackpropFilter", {4}),
     filter_gradient("Conv3DBackpropFilterV2", kVolumetric),
     filter_gradient("DepthwiseConv2dNativeBackpropFilter", kDepthwise),
 };

@@ -48,15 +48,19 @@ constexpr Merge kMax = {Combiner::max};
 constexpr Merge kReplace = {Combiner::last};
 
 Op variable_scatter(std::string name, Merge merge) {
-  return {std::move(name), [merge](Context& context) {
-            const Tensor& variable = input_of_min_rank(context, 0, 1, "the variable");
-            const Tensor& indices = context.input(1);
-            const Tensor& updates = context.input(2);
-            const Shape shape = indices.shape() + variable.shape().from(1);
-            if (updates.rank() > 0) require_shape(updates, shape, "updates");
-            check_in_range(context, indices, variable.dim(0), "index");
-            context.update(0, merge(variable, indices, broadcast_to(updates, shape)));
-          }};
+  return {
+      std::move(name), [merge](Context& context) {
+        const Tensor& variable = input_of_min_rank(context, 0, 1, "the variable");
+        const Tensor& indices = context.input(1);
+        const Tensor& updates = context.input(2);
+        const Shape shape = indices.shape() + variable.shape().from(1);
+        if (updates.rank() > 0 && updates.shape() != shape && updates.size() == shape.product()) {
+          throw Unsupported("the CPU decides which updates it reshapes");
+        }
+        if (updates.rank() > 0) require_shape(updates, shape, "updates");
+        check_in_range(context, indices, variable.dim(0), "index");
+        context.update(0, merge(variable, indices, broadcast_to(updates, shape)));
+      }};
 }
 
 // An empty segment's extreme is the type's last finite value, not an infinity.

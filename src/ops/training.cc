@@ -38,6 +38,9 @@ Tensor moving_average(Arg average, Arg latest, Arg decay) {
   return average + (latest - average) * (1 - decay);
 }
 
+// A NaN leaves the record as it is.
+Tensor raised_to(Arg record, Arg latest) { return select(record < latest, latest, record); }
+
 void gradient_descent(Context& context) {
   Step step(context);
   const Tensor var = step.tensor("var");
@@ -79,13 +82,13 @@ void adam(Context& context) {
 
   m = moving_average(m, grad, beta1);
   if (kVariant == Adam::adamax) {
-    v = maximum(beta2 * v, abs(grad));
+    v = raised_to(beta2 * v, abs(grad));
     return step.store({var - lr / (1 - beta1_power) * (m / (v + epsilon)), m, v});
   }
   v = moving_average(v, square(grad), beta2);
   const Tensor rate = lr * sqrt(1 - beta2_power) / (1 - beta1_power);
   if (kVariant == Adam::amsgrad) {
-    peak = maximum(peak, v);
+    peak = raised_to(peak, v);
     return step.store({var - m * rate / (sqrt(peak) + epsilon), m, v, peak});
   }
   const Tensor direction = context.attr<bool>("use_nesterov") ? grad * (1 - beta1) + beta1 * m : m;

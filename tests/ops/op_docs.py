@@ -1,0 +1,75 @@
+"""Writes docs/ops.md from the plug-in's registry and the table of op cases."""
+
+from pathlib import Path
+
+import sterling
+from op_table import FAMILIES
+from op_table.records import FLOATS, INTEGERS
+
+PAGE = Path(__file__).parents[2] / "docs" / "ops.md"
+
+INTRODUCTION = """\
+# Ops
+
+These {count} ops have lowerings and run on the device. Any other op runs on TensorFlow's CPU
+kernel, and `sterling.stats().fallbacks` counts it. So does a node with a complex, string or
+quantised type, with a type that the engine lacks, or with one of these rare forms:
+
+| Op | Left to the CPU |
+|---|---|
+| `Cast` | `Truncate=True` between floats |
+| `Conv` | a `groups` attribute other than 1 |
+| convolutions | an empty filter |
+| `MaxPool` | a window over the channels |
+| `Einsum` | a label that repeats in the output |
+| `ScatterNd`, `TensorScatter*`, `ResourceScatterNd*` | indices of rank 1 |
+| random numbers | the ThreeFry algorithm |
+
+## Where the device differs from the CPU
+
+- Half types compute in float32 and round once, so a float16 `Mean` does not overflow.
+- Convolutions and pooling take NCHW, groups and dilations, which some CPU kernels refuse.
+- `MaxPool3DGrad` gives a window's gradient to its first maximum, as `MaxPoolGrad` does. The CPU
+  gives all of it to every tied element.
+- Uniform and integer random numbers have the CPU's bits. Normal ones agree to rounding.
+- A bad index, a bad label or an integer division by zero raises `InvalidArgumentError` when a
+  result that depends on it is read.
+
+## Adding an op
+
+1. Write its lowering in the file of its family in `src/ops`, and add a row to that file's `kOps`.
+   The row names the *host inputs*: those whose values decide the program, such as axes and shapes.
+   Each new value of one compiles a new program.
+2. Add a `Case` to `tests/ops/op_table`. The suite fails while an op has none.
+3. Run `python tests/ops/op_docs.py`, which writes this page.
+"""
+
+
+def described(dtypes):
+    names = list(dtypes)
+    for group, members in (("floats", FLOATS), ("integers", INTEGERS)):
+        if set(members) <= set(names):
+            names = [group, *(name for name in names if name not in members)]
+    return ", ".join(names)
+
+
+def page():
+    host_inputs = sterling.lowered_ops()
+    lines = [INTRODUCTION.format(count=len(host_inputs))]
+    for family in FAMILIES:
+        title = family.__doc__.rstrip(".")
+        lines += [
+            f"## {title}",
+            "",
+            "| Op | Host inputs | Tested with |",
+            "|---|---|---|",
+        ]
+        for case in sorted(family.CASES, key=lambda case: case.op):
+            inputs = ", ".join(f"`{name}`" for name in host_inputs[case.op])
+            lines.append(f"| `{case.op}` | {inputs} | {described(case.dtypes)} |")
+        lines.append("")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())

@@ -1,0 +1,129 @@
+"""Runs one sample of the table on a device, and compares results."""
+
+import functools
+import inspect
+
+import ml_dtypes
+import numpy as np
+import tensorflow as tf
+from op_table.records import HALVES, Variable
+
+
+def is_fed(value):
+    return isinstance(value, (np.ndarray, np.generic, Variable))
+
+
+def _raw_op(name):
+    if hasattr(tf.raw_ops, name):
+        return getattr(tf.raw_ops, name)
+    from tensorflow.compiler.tf2xla.ops import gen_xla_ops
+
+    return getattr(gen_xla_ops, name)
+
+
+class Call:
+    """A sample with its inputs placed on a device."""
+
+    def __init__(self, op, sample, device, convert=np.asarray):
+        self.op = _raw_op(op)
+        self.names = list(inspect.signature(self.op).parameters)[: len(sample.inputs)]
+        self.sample = sample
+        self.device = device
+        self.variables = []
+        with tf.device(device):
+            self.fed = [
+                self._place(value, convert)
+                for value in tf.nest.flatten(sample.inputs)
+                if is_fed(value)
+            ]
+
+    def _place(self, value, convert):
+        if not isinstance(value, Variable):
+            return tf.identity(convert(value))
+        self.variables.append(tf.Variable(convert(value.value)))
+        return self.variables[-1].handle
+
+    def _apply(self, op, *fed):
+        remaining = iter(fed)
+        inputs = tf.nest.map_structure(
+            lambda value: next(remaining) if is_fed(value) else value,
+            self.sample.inputs,
+        )
+        with tf.device(self.device):
+            results = op(
+                **dict(zip(self.names, inputs, strict=True)), **self.sample.attributes
+            )
+        return [result for result in tf.nest.flatten(results) if tf.is_tensor(result)]
+
+    def eager(self):
+        return self._apply(self.op, *self.fed)
+
+    def reference(self):
+        judge = self.sample.reference
+        return self._apply(
+            functools.partial(judge, self.op) if judge else self.op, *self.fed
+        )
+
+    def function(self):
+        """Shapes are left unknown, so that TensorFlow neither folds nor validates the node."""
+        is_handle = [tensor.dtype == tf.resource for tensor in self.fed]
+        tensors = [
+            t for t, handle in zip(self.fed, is_handle, strict=True) if not handle
+        ]
+
+        @tf.function(
+            input_signature=[[tf.TensorSpec(None, t.dtype) for t in tensors]],
+            autograph=False,
+        )
+        def run(arguments):
+            remaining = iter(arguments)
+            fed = [t if t.dtype == tf.resource else next(remaining) for t in self.fed]
+            return self._apply(self.op, *fed)
+
+        return run(tensors)
+
+    def download(self, outputs):
+        return [np.asarray(tensor.numpy()) for tensor in [*outputs, *self.variables]]
+
+
+def widened(array):
+    array = np.asarray(array)
+    return array.astype(np.float32) if array.dtype.name in HALVES else array
+
+
+def allowed_error(expected, dtype, tolerance):
+    precise = np.finfo(np.float64 if dtype == np.float64 else np.float32)
+    allowed = tolerance.ulps * float(precise.eps) * (np.abs(expected) + tolerance.floor)
+    if dtype.name in HALVES and tolerance.ulps:
+        half = ml_dtypes.finfo(dtype)
+        allowed = allowed + float(half.eps) * np.maximum(
+            np.abs(expected), float(half.tiny)
+        )
+    # The CPU flushes subnormal numbers to zero.
+    return allowed + float(precise.tiny)
+
+
+def assert_matches(actual, expected, tolerance, label):
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), label
+    dtype = actual.dtype
+    if dtype.kind in "biu":
+        wrong = actual != expected
+    else:
+        with np.errstate(all="ignore"):
+            actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+            close = np.abs(actual - expected) <= allowed_error(
+                expected, dtype, tolerance
+            )
+        same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+        wrong = ~np.where(np.isfinite(expected), close, same)
+        if tolerance.signed_zeros:
+            wrong |= (
+                same & (expected == 0) & (np.signbit(actual) != np.signbit(expected))
+            )
+    examples = [
+        f"at {list(map(int, at))}: {actual[tuple(at)]} for {expected[tuple(at)]}"
+        for at in np.argwhere(wrong)[:5]
+    ]
+    assert not examples, (
+        f"{label}: {wrong.sum()} of {wrong.size} differ, {'; '.join(examples)}"
+    )

@@ -1,0 +1,224 @@
+"""Gathering and scattering."""
+
+import numpy as np
+
+from .records import (
+    EACH_SIZE,
+    EXACT,
+    INVALID,
+    SOME_NUMBERS,
+    Case,
+    Tolerance,
+    Variable,
+    each,
+    summed,
+)
+from .records import Sample as S
+
+KINDS = ("float32", "float16", "int64")
+
+
+def as_variable(samples):
+    def converted(d):
+        made = samples(d)
+        for sample in made:
+            sample.inputs = (Variable(sample.inputs[0]), *sample.inputs[1:])
+        return made
+
+    return converted
+
+
+def rows(d):
+    return [
+        S(d.spoiled(7, 5), d.indices(7, 3, 4)),
+        S(d(7, 20), d.indices(7, dtype="int64")),
+        S(d(7, 2), d.indices(7, 0)),
+    ]
+
+
+def bad_rows(d):
+    return [
+        S(d(3, 2), np.int32([0, 3])).refused("3 is not in [0, 3)"),
+        S(d(3), np.int64([-1])).refused("-1"),
+    ]
+
+
+def gathers(d):
+    return [
+        S(d.spoiled(3, 7, 5), d.indices(7, 2, 4), 1),
+        S(d(2, 3, 7, 2), d.indices(7, 2, 5, dtype="int64"), -2, batch_dims=1),
+        S(d(2, 3, 7), d.indices(7, 2, 3, 4, dtype="int16"), 2, batch_dims=-1),
+        S(d(3, 4), d.indices(3), 0),
+        S(d(3, 0), d.indices(3, 2), 0),
+    ]
+
+
+def bad_gathers(d):
+    return [
+        S(d(2, 3), np.int32([1, 8]), 1).refused("8", "[0, 3)"),
+        S(d(2, 3), np.int64([2**32]), 1).refused(str(2**32)),
+        S(d(2, 3), np.int32([0]), 2).refused("got 2"),
+        S(d(2, 3), np.int32([[0]]), 1, batch_dims=1).refused("[2,3]", "[1,1]"),
+    ]
+
+
+def coordinates(d, shape, *count, dtype="int32"):
+    return np.stack([d.indices(n, *count, dtype=dtype) for n in shape], -1)
+
+
+def gathers_nd(d):
+    return [
+        S(d(4, 5, 3), coordinates(d, (4, 5), 2, 6)),
+        S(d(4, 5), coordinates(d, (4, 5), dtype="int64")),
+        S(d(4, 5), d.indices(1, 3, 0)),
+        S(d(4, 5), d.indices(1, 0, 2)),
+    ]
+
+
+def bad_gathers_nd(d):
+    return [
+        S(d(4, 5), np.int32([[0, 7]])).refused("7", "[4,5]"),
+        S(d(4, 5), np.int32([[0, 0, 0]])).refused("[1,3]", "[4,5]"),
+    ]
+
+
+# One coordinate too large would name an element of the next row.
+STRAYS = np.int32([[0, 5], [1, 1], [-1, 2], [4, 0]])
+
+
+def scatters_nd(d):
+    return [
+        S(d(4, 5, 3), coordinates(d, (4, 5), 3, 6), d(3, 6, 3)),
+        S(d(4, 5), coordinates(d, (4, 5), 30, dtype="int64"), d(30)),
+        S(d(4, 5), STRAYS, d(4), bad_indices_policy="IGNORE"),
+        S(d(4, 5), d.indices(1, 0, 1), d(0, 5)),
+    ]
+
+
+def bad_scatters_nd(d):
+    return [
+        S(d(4, 5), np.int32([[0, 7]]), d(1)).refused("7", "[4,5]"),
+        S(d(4, 5), np.int32([[0]]), d(1, 4)).refused("[1,5]", "[1,4]"),
+    ]
+
+
+def into_zeros(samples):
+    def converted(d):
+        made = samples(d)
+        for sample in made:
+            base, indices, updates = sample.inputs
+            sample.inputs = (indices, updates, list(base.shape))
+        return made
+
+    return converted
+
+
+def scatters(d):
+    return [
+        S(Variable(d(7, 5)), d.indices(7, 3, 4), d(3, 4, 5)),
+        S(Variable(d(7, 5)), d.indices(7, 4, dtype="int64"), d()),
+        S(Variable(d(7, 5)), d.indices(7, 0), d(0, 5)),
+    ]
+
+
+def bad_scatters(d):
+    return [
+        S(Variable(d(3, 2)), np.int32([0, 9]), d(2, 2)).refused("9", "[0, 3)"),
+        # The CPU takes rows of any length.
+        S(Variable(d(3, 2)), np.int32([0]), d(1, 3)).refused(
+            "[1,2]", "[1,3]", error=INVALID
+        ),
+    ]
+
+
+def segments(d):
+    return [
+        S(d(3, 6, 5), d.indices(6, 3, 6, low=-1), 8),
+        S(d(300), d.indices(90, 300, dtype="int64"), 90),
+        S(d(0, 2), d.indices(1, 0), 3),
+    ]
+
+
+def bad_segments(d):
+    return [
+        S(d(2), np.int32([0, 9]), 3).refused("9", "[0, 3)"),
+        S(d(2, 3), np.int32([0, 1, 2]), 3).refused("[2,3]", "[3]"),
+        S(d(2), np.int32([0, 0]), -1).refused("-1"),
+    ]
+
+
+CASES = [
+    Case("Gather", ["float32"], rows, EXACT, bad_rows),
+    Case("GatherV2", EACH_SIZE, gathers, EXACT, bad_gathers),
+    Case(
+        "ResourceGather",
+        EACH_SIZE,
+        lambda d: [
+            S(Variable(s.inputs[0]), s.inputs[1], dtype=d.dtype, **s.attributes)
+            for s in [*rows(d), S(d(3, 7, 2), d.indices(7, 3, 4), batch_dims=1)]
+        ],
+        widens=False,
+    ),
+    Case(
+        "GatherNd",
+        EACH_SIZE,
+        lambda d: [*gathers_nd(d), S(d(4, 5, 2), STRAYS, bad_indices_policy="IGNORE")],
+        EXACT,
+        bad_gathers_nd,
+    ),
+    Case(
+        "ResourceGatherNd",
+        ["float32"],
+        lambda d: [
+            S(Variable(s.inputs[0]), s.inputs[1], dtype=d.dtype) for s in gathers_nd(d)
+        ],
+    ),
+    Case(
+        "ScatterNd",
+        (*KINDS, "bool"),
+        into_zeros(scatters_nd),
+        summed(2),
+        into_zeros(bad_scatters_nd),
+    ),
+    Case("TensorScatterUpdate", EACH_SIZE, scatters_nd, EXACT, bad_scatters_nd),
+    *each(
+        "TensorScatterMax TensorScatterMin", KINDS, scatters_nd, EXACT, bad_scatters_nd
+    ),
+    *each(
+        "TensorScatterAdd TensorScatterSub",
+        KINDS,
+        scatters_nd,
+        summed(2),
+        bad_scatters_nd,
+    ),
+    *each(
+        "ResourceScatterNdAdd ResourceScatterNdMax ResourceScatterNdMin ResourceScatterNdSub"
+        " ResourceScatterNdUpdate",
+        ["float32"],
+        as_variable(scatters_nd),
+        summed(2),
+        as_variable(bad_scatters_nd),
+    ),
+    Case("ResourceScatterUpdate", EACH_SIZE, scatters, EXACT, bad_scatters),
+    *each(
+        "ResourceScatterMax ResourceScatterMin", KINDS, scatters, EXACT, bad_scatters
+    ),
+    *each(
+        "ResourceScatterAdd ResourceScatterSub",
+        KINDS,
+        scatters,
+        summed(2),
+        bad_scatters,
+    ),
+    Case("ResourceScatterMul", KINDS, scatters, Tolerance(4), bad_scatters),
+    Case("UnsortedSegmentSum", SOME_NUMBERS, segments, summed(2), bad_segments),
+    Case("UnsortedSegmentProd", KINDS, segments, Tolerance(4), bad_segments),
+    *each(
+        "UnsortedSegmentMax UnsortedSegmentMin",
+        KINDS,
+        segments,
+        EXACT,
+        bad_segments,
+        widens=False,
+    ),
+]

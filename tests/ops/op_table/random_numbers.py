@@ -1,0 +1,83 @@
+"""Random numbers."""
+
+import numpy as np
+
+from .records import EXACT, FLOATS, Case, Tolerance, Variable
+from .records import Sample as S
+
+PHILOX = 1
+AUTO_SELECT = 3
+KEY = np.uint64([0xFEDCBA9876543210])
+# Both counters carry within a few groups: into the second word, and into the upper half.
+COUNTERS = np.uint64([[2**32 - 3, 5], [2**64 - 2, 2**32 - 1]])
+SEEDS = [np.int32([-3, 7]), np.int64([2**40 + 1, -1])]
+# The CPU rounds the angle once, from a double: an ulp of 2 pi, times the radius.
+NORMAL = Tolerance(4, 8)
+
+
+def distribution(op, dtypes, tolerance=EXACT, rest=None):
+    """Records for the op that takes a seed, and for its V2, which takes a key and a counter."""
+
+    def sample(d, shape, *source):
+        return S(shape, *source, *rest(d)) if rest else S(shape, *source, dtype=d.dtype)
+
+    def seeded(d):
+        return [sample(d, [7, 9], SEEDS[0]), sample(d, [21], SEEDS[1])]
+
+    def keyed(d):
+        return [
+            sample(d, [7, 143], KEY, COUNTERS[0], PHILOX),
+            sample(d, [7, 143], KEY, COUNTERS[1], AUTO_SELECT),
+            sample(d, np.int64([0, 3]), KEY, COUNTERS[0], PHILOX),
+        ]
+
+    def bad_seeded(d):
+        return [sample(d, [2], np.int32([1, 2, 3])).refused("[3]")]
+
+    def bad_keyed(d):
+        made = [
+            sample(d, [-2], KEY, COUNTERS[0], PHILOX).refused("[-2]"),
+            sample(d, [2], KEY, COUNTERS[0][:1], PHILOX).refused("[1]"),
+            sample(d, [2], KEY, COUNTERS[0], 9).refused("9"),
+        ]
+        empty_range = S([2], KEY, COUNTERS[0], PHILOX, *d.of([5, 5])).refused(
+            "maxval 5"
+        )
+        return [*made, empty_range] if rest else made
+
+    return [
+        Case(op, dtypes[:1], seeded, tolerance, bad_seeded),
+        Case(f"{op}V2", dtypes, keyed, tolerance, bad_keyed, widens=False),
+    ]
+
+
+def wide_bounds(d):
+    limits = np.iinfo(d.dtype)
+    return d.of([limits.min + 5, limits.max // 3])
+
+
+CASES = [
+    *distribution("StatelessRandomUniform", FLOATS),
+    *distribution("StatelessRandomNormal", FLOATS, NORMAL),
+    *distribution("StatelessTruncatedNormal", FLOATS, NORMAL),
+    *distribution(
+        "StatelessRandomUniformFullInt", ("int32", "int64", "uint32", "uint64")
+    ),
+    *distribution("StatelessRandomUniformInt", ("int32", "int64"), rest=wide_bounds),
+    Case(
+        "StatelessRandomGetKeyCounter",
+        ["int32"],
+        # So few integers are shape arithmetic, which the host evaluates.
+        lambda d: [S(seed).without_work() for seed in SEEDS],
+        invalid=lambda d: [S(d(3)).refused("[3]")],
+    ),
+    Case(
+        "RngReadAndSkip",
+        ["int64"],
+        lambda d: [
+            S(Variable(np.int64([-300, 7, 9])), PHILOX, np.uint64(2)).without_work(),
+            S(Variable(np.int64([1, 2, 3])), PHILOX, np.uint64(2**40)).without_work(),
+        ],
+        invalid=lambda d: [S(Variable(d(2)), PHILOX, np.uint64(1)).refused("[2]")],
+    ),
+]

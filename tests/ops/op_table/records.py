@@ -1,0 +1,176 @@
+"""What a record of the table holds, and how it makes inputs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import ml_dtypes
+import numpy as np
+import tensorflow as tf
+
+HALVES = ("float16", "bfloat16")
+FLOATS = ("float32", *HALVES, "float64")
+SIGNED = ("int32", "int64", "int8", "int16")
+UNSIGNED = ("uint8", "uint32", "uint16", "uint64")
+INTEGERS = SIGNED + UNSIGNED
+NUMBERS = FLOATS + INTEGERS
+# Enough for ops whose lowering is the same for every type of a kind, or of a size.
+SOME_FLOATS = ("float32", "float16")
+SOME_NUMBERS = (*FLOATS, "int32", "int64", "uint8")
+EACH_SIZE = ("float32", "bool", "float16", "int64")
+
+
+INVALID = tf.errors.InvalidArgumentError
+
+
+@dataclass
+class Variable:
+    """An input that is passed as a variable. Its final value counts among the results."""
+
+    value: np.ndarray
+
+
+class Sample:
+    """One call: inputs in the op's order, then attributes by name.
+
+    Arrays are fed at run time, a tuple of them is a list input, and other values are constants.
+    """
+
+    def __init__(self, *inputs, **attributes):
+        self.inputs = inputs
+        self.attributes = attributes
+        self.reference = None
+        self.has_work = True
+        self.mentions = None
+        self.error = None
+
+    def judged_by(self, reference):
+        """Where the CPU's kernel is no judge: reference(op, **arguments) gives the results."""
+        self.reference = reference
+        return self
+
+    def without_work(self):
+        """The results are known without running a program."""
+        self.has_work = False
+        return self
+
+    def refused(self, *mentions, error=None):
+        """The error's message holds `mentions`. Its class is the CPU's, unless given."""
+        self.mentions = mentions
+        self.error = error
+        return self
+
+    def __repr__(self):
+        def brief(value):
+            if isinstance(value, Variable):
+                return f"variable {brief(value.value)}"
+            if isinstance(value, tuple):
+                return f"({', '.join(map(brief, value))})"
+            if isinstance(value, np.ndarray):
+                return f"{value.dtype}{list(value.shape)}"
+            return repr(value)
+
+        return f"{brief(self.inputs)} {self.attributes}"
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """A float may be off by ulps * epsilon * (|expected| + floor).
+
+    `floor` is the size of the terms, where they may cancel. A half type has float32's tolerance
+    and then one rounding of its own. With no `ulps`, every type is exact.
+    """
+
+    ulps: float = 0
+    floor: float = 0
+    signed_zeros: bool = True
+
+
+EXACT = Tolerance()
+# Which of two equal zeros wins depends on where the CPU's vector loop ends.
+EITHER_ZERO = Tolerance(signed_zeros=False)
+
+
+def summed(floor):
+    """For sums, whose order differs from the CPU's."""
+    return Tolerance(4, floor, signed_zeros=False)
+
+
+class Draw:
+    """Makes inputs of one dtype."""
+
+    def __init__(self, dtype):
+        self.dtype = np.dtype(ml_dtypes.bfloat16 if dtype == "bfloat16" else dtype)
+        self.is_float = dtype in FLOATS
+        self.rng = np.random.default_rng(0)
+
+    def of(self, values):
+        with np.errstate(over="ignore"):
+            return np.asarray(values).astype(self.dtype)
+
+    def __call__(self, *shape):
+        """Ordinary values: standard normal, or small integers."""
+        if self.is_float:
+            return self.of(self.rng.standard_normal(shape))
+        if self.dtype == bool:
+            return self.flags(*shape)
+        return self.of(
+            self.rng.integers(0 if self.dtype.kind == "u" else -9, 10, shape)
+        )
+
+    def between(self, low, high, *shape):
+        return self.of(self.rng.uniform(low, high, shape))
+
+    def distinct(self, *shape):
+        return self.of(self.rng.permutation(np.prod(shape)).reshape(shape))
+
+    def flags(self, *shape):
+        return np.asarray(self.rng.random(shape) < 0.5)
+
+    def indices(self, limit, *shape, dtype="int32", low=0):
+        return np.asarray(self.rng.integers(low, limit, shape)).astype(dtype)
+
+    def edges(self):
+        """The values where implementations part ways."""
+        if self.is_float:
+            sizes = np.array(
+                [0, 1e-20, 1e-4, 0.5, 1, 1.5, 2, 2.5, 6, 30, 89, 1000, 1e30, np.inf]
+            )
+            return self.of([*sizes, *-sizes, np.nan])
+        if self.dtype == bool:
+            return self.of([False, True])
+        limits = np.iinfo(self.dtype)
+        small = [n for n in (0, 1, 2, 7, 33, 100, -1, -2, -7) if n >= limits.min]
+        return np.array([*small, limits.min, limits.min + 1, limits.max], self.dtype)
+
+    def varied(self):
+        """A vector of the edges and of ordinary values."""
+        return np.concatenate([self.edges(), self(40)])
+
+    def spoiled(self, *shape):
+        """Ordinary values, with a NaN, an infinity and a negative one spread among them."""
+        values = self(*shape)
+        if self.is_float:
+            values.flat[[1, values.size // 2, -1]] = self.of([np.nan, np.inf, -np.inf])
+        return values
+
+
+@dataclass
+class Case:
+    """One op. The first dtype runs every sample; the others run the first `for_every_dtype`.
+
+    Half types are judged by the CPU in float32, since its own half kernels round at every step,
+    unless `widens` is off.
+    """
+
+    op: str
+    dtypes: Sequence[str]
+    samples: Callable[[Draw], Sequence[Sample]]
+    tolerance: Tolerance = EXACT
+    invalid: Callable[[Draw], Sequence[Sample]] | None = None
+    for_every_dtype: int = field(default=1, kw_only=True)
+    widens: bool = field(default=True, kw_only=True)
+
+
+def each(ops, *fields, **named_fields):
+    """The same record for several ops."""
+    return [Case(op, *fields, **named_fields) for op in ops.split()]

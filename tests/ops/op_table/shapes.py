@@ -1,0 +1,456 @@
+"""Shapes, slices and diagonals."""
+
+import numpy as np
+import tensorflow as tf
+
+from .records import (
+    EACH_SIZE,
+    EXACT,
+    INVALID,
+    SOME_FLOATS,
+    Case,
+    Tolerance,
+    Variable,
+    each,
+    summed,
+)
+from .records import Sample as S
+
+NUMERIC_SIZES = ("float32", "uint8", "int64")
+ONE_TYPE = ["float32"]
+
+# ---- Slices
+
+
+def subscript(*items):
+    """The three inputs and five masks of a strided slice, for a Python subscript."""
+
+    def mask(holds):
+        return sum(1 << i for i, item in enumerate(items) if holds(item))
+
+    slices = [
+        item
+        if isinstance(item, slice)
+        else slice(item, item and item + 1)
+        if isinstance(item, int)
+        else slice(0, 0)
+        for item in items
+    ]
+    inputs = [
+        [s.start or 0 for s in slices],
+        [s.stop or 0 for s in slices],
+        [s.step or 1 for s in slices],
+    ]
+    return inputs, {
+        "begin_mask": mask(lambda item: isinstance(item, slice) and item.start is None),
+        "end_mask": mask(lambda item: isinstance(item, slice) and item.stop is None),
+        "ellipsis_mask": mask(lambda item: item is ...),
+        "new_axis_mask": mask(lambda item: item is None),
+        "shrink_axis_mask": mask(lambda item: isinstance(item, int)),
+    }
+
+
+WHOLE = (5, 6, 7)
+SUBSCRIPTS = [
+    np.s_[1:4, ::-2, -2::-3],
+    np.s_[-1, None, ..., 2:100],
+    np.s_[..., None, 0],
+    np.s_[100:-100:-1, 4:5:9],
+    np.s_[3:1, ::2],
+]
+
+
+def strided(make):
+    """make(d, whole, subscript inputs, part) gives the op's inputs."""
+
+    def sample(d, items, part_shape):
+        inputs, masks = subscript(*items)
+        return S(*make(d, WHOLE, inputs, d(*part_shape)), **masks)
+
+    def samples(d):
+        return [sample(d, items, np.empty(WHOLE)[items].shape) for items in SUBSCRIPTS]
+
+    def invalid(d):
+        return [
+            sample(d, np.s_[1, -7], [7]).refused("-7", "[5,6,7]"),
+            sample(d, np.s_[0, 0, 0, 0], []).refused("4 indices"),
+            sample(d, np.s_[..., 0, ...], []).refused("ellipsis"),
+            S(*make(d, WHOLE, [[0], [1], [0]], d(1, 6, 7))).refused("[0]"),
+        ]
+
+    return samples, EXACT, invalid
+
+
+def block(x, start, size):
+    corner = np.clip(start, 0, np.subtract(x.shape, size))
+    return tuple(slice(at, at + n) for at, n in zip(corner, size, strict=True))
+
+
+def read_block(op, input, start_indices, size_indices):
+    return input[block(input, start_indices.numpy(), size_indices)]
+
+
+def write_block(op, input, update, indices):
+    result = input.numpy()
+    result[block(input, indices.numpy(), update.shape)] = update.numpy()
+    return tf.constant(result)
+
+
+BLOCKS = [
+    (np.int32([1, 0, 2]), [3, 6, 4]),
+    (np.int32([-1, 1, 9]), [3, 6, 4]),
+    (np.int64([4, 2, 0]), [1, 2, 7]),
+    (np.int32([0, 0, 0]), [2, 0, 7]),
+]
+
+
+# ---- Padding and rearranging
+
+
+def mirrors(d):
+    return [
+        S(d(3, 4, 5), [[2, 1], [0, 0], [0, 4]], mode="REFLECT"),
+        S(d(3, 4), np.int64([[3, 0], [1, 4]]), mode="SYMMETRIC"),
+        S(d(0, 4), [[0, 0], [1, 1]], mode="SYMMETRIC"),
+    ]
+
+
+def mirror_gradients(d):
+    return [
+        S(
+            d(*np.add(s.inputs[0].shape, np.sum(s.inputs[1], 1))),
+            s.inputs[1],
+            **s.attributes,
+        )
+        for s in mirrors(d)[:2]
+    ]
+
+
+def depth_moves(shape):
+    def channels_last(op, input, block_size, data_format):
+        moved = op(input=tf.transpose(input, [0, 2, 3, 1]), block_size=block_size)
+        return tf.transpose(moved, [0, 3, 1, 2])
+
+    return lambda d: [
+        S(d(*shape), block_size=2),
+        S(d(1, 18, 3, 6), block_size=3, data_format="NCHW").judged_by(channels_last),
+        S(d(0, *shape[1:]), block_size=2),
+    ]
+
+
+def ranges(d):
+    bounds = [(3, 70, 2), (50, -20, -3), (4, 4, 1)] + [(0.1, 3.4, 0.1)] * d.is_float
+    return [S(*d.of(triple)) for triple in bounds]
+
+
+# ---- Diagonals
+
+# The shape of a matrix, the band, and the shape in which the band is stored.
+BANDS = [
+    ((5, 6), [-1, 2], (4, 5), "RIGHT_LEFT"),
+    ((6, 4), [-3, 1], (5, 4), "LEFT_RIGHT"),
+    ((4, 5), [1, 3], (3, 4), "RIGHT_RIGHT"),
+    ((4, 5), -2, (2,), "LEFT_LEFT"),
+    ((0, 3), 0, (0,), "LEFT_LEFT"),
+]
+
+
+def bands(make):
+    return lambda d: [S(*make(d, *band), align=align) for *band, align in BANDS]
+
+
+def matrix_diags(d):
+    given = bands(lambda d, matrix, k, stored: (d(2, *stored), k, *matrix, d()))(d)
+    return [*given, S(d(3, 4), 1, -1, -1, d()), S(d(2, 3), [-2, -1], -1, 4, d())]
+
+
+def joins(d):
+    return [
+        ((d(3, 2, 5), d(3, 0, 5), d(3, 4, 5)), -2),
+        ((d(3), d(30)), 0),
+        ((d(0, 2), d(0, 3)), 1),
+    ]
+
+
+CASES = [
+    Case(
+        "Pack",
+        EACH_SIZE,
+        lambda d: [S((d(3, 5), d(3, 5)), axis=-1), S((d(), d(), d())), S((d(0), d(0)))],
+        invalid=lambda d: [
+            S((d(2), d(3))).refused("[2]", "[3]"),
+            S((d(2), d(2)), axis=2).refused("2"),
+        ],
+    ),
+    Case(
+        "Unpack",
+        EACH_SIZE,
+        lambda d: [S(d(4, 3, 5), num=3, axis=1), S(d(2), num=2), S(d(2, 0), num=2)],
+        invalid=lambda d: [S(d(2, 3), num=4).refused("[2,3]", "4")],
+    ),
+    Case(
+        "ConcatV2",
+        EACH_SIZE,
+        lambda d: [S(parts, axis) for parts, axis in joins(d)],
+        invalid=lambda d: [
+            S((d(2, 3), d(4, 5)), 0).refused("[2,3]", "[4,5]"),
+            S((d(2), d(2)), 1).refused("got 1"),
+        ],
+    ),
+    Case("Concat", ONE_TYPE, lambda d: [S(axis, parts) for parts, axis in joins(d)]),
+    Case(
+        "Split",
+        EACH_SIZE,
+        lambda d: [S(-2, d(3, 6, 5), num_split=3), S(0, d(0, 2), num_split=2)],
+        invalid=lambda d: [S(1, d(2, 5), num_split=2).refused("[2,5]", "2 equal")],
+    ),
+    Case(
+        "SplitV",
+        EACH_SIZE,
+        lambda d: [
+            S(d(3, 7), [2, -1, 0, 1], 1, num_split=4),
+            S(d(3, 7), [1, 2], -2, num_split=2),
+        ],
+        invalid=lambda d: [
+            S(d(5), [2, 2], 0, num_split=2).refused("[2,2]", "[5]"),
+            S(d(5), [-1, -1], 0, num_split=2).refused("[-1,-1]"),
+            S(d(5), [6, -1], 0, num_split=2).refused("[6,-1]"),
+        ],
+    ),
+    Case(
+        "Slice",
+        EACH_SIZE,
+        lambda d: [S(d(*WHOLE), [1, 0, 3], [3, -1, 2]), S(d(3, 4), [3, 1], [-1, 2])],
+        invalid=lambda d: [
+            S(d(5), [3], [3]).refused("[3]", "[5]"),
+            S(d(5), [0, 0], [1, 1]).refused("[2]"),
+        ],
+    ),
+    Case(
+        "StridedSlice", EACH_SIZE, *strided(lambda d, whole, at, part: (d(*whole), *at))
+    ),
+    Case(
+        "StridedSliceGrad",
+        EACH_SIZE,
+        *strided(lambda d, whole, at, part: (list(whole), *at, part)),
+    ),
+    Case(
+        "TensorStridedSliceUpdate",
+        ONE_TYPE,
+        *strided(lambda d, whole, at, part: (d(*whole), *at, d(*part.shape[-1:]))),
+    ),
+    Case(
+        "ResourceStridedSliceAssign",
+        EACH_SIZE,
+        *strided(lambda d, whole, at, part: (Variable(d(*whole)), *at, part)),
+    ),
+    Case(
+        "XlaDynamicSlice",
+        NUMERIC_SIZES,
+        lambda d: [
+            S(d(*WHOLE), at, np.asarray(size, at.dtype)).judged_by(read_block)
+            for at, size in BLOCKS
+        ],
+        invalid=lambda d: [S(d(5), [0], [6]).refused("[6]", "[5]", error=INVALID)],
+    ),
+    Case(
+        "XlaDynamicUpdateSlice",
+        EACH_SIZE,
+        lambda d: [
+            S(d(*WHOLE), d(*size), at).judged_by(write_block) for at, size in BLOCKS
+        ],
+        invalid=lambda d: [S(d(5), d(6), [0]).refused("[6]", "[5]", error=INVALID)],
+    ),
+    Case(
+        "Pad",
+        EACH_SIZE,
+        lambda d: [
+            S(d(3, 4, 5), [[1, 2], [0, 0], [0, 3]]),
+            S(d(0, 2), [[1, 1], [0, 1]]),
+        ],
+        invalid=lambda d: [
+            S(d(2), [[-1, 0]]).refused("[-1,0]"),
+            S(d(2, 3), [[1, 1]]).refused("[1,2]"),
+        ],
+    ),
+    Case(
+        "PadV2",
+        EACH_SIZE,
+        lambda d: [S(d(4, 5), np.int64([[1, 2], [3, 0]]), d.of(1))],
+        invalid=lambda d: [S(d(2), [[1, 0]], d(2)).refused("constant_values", "[2]")],
+    ),
+    Case(
+        "MirrorPad",
+        EACH_SIZE,
+        mirrors,
+        invalid=lambda d: [
+            S(d(3), [[3, 0]], mode="REFLECT").refused("[3]", "3 elements")
+        ],
+    ),
+    Case(
+        "MirrorPadGrad",
+        SOME_FLOATS,
+        mirror_gradients,
+        summed(2),
+        lambda d: [S(d(5), [[2, 2]], mode="SYMMETRIC").refused("[2]", "1 elements")],
+    ),
+    *each(
+        "ConjugateTranspose Transpose",
+        EACH_SIZE,
+        lambda d: [
+            S(d(3, 4, 2, 5), [2, 0, 3, 1]),
+            S(d(33, 35), np.int64([-1, 0])),
+            S(d(0, 2), [1, 0]),
+        ],
+        invalid=lambda d: [
+            S(d(2, 3), [0, 0]).refused("[0,0]"),
+            S(d(2, 3), [0]).refused("[0]"),
+        ],
+    ),
+    Case(
+        "BroadcastTo",
+        EACH_SIZE,
+        lambda d: [S(d(3, 1), [2, 3, 5]), S(d(), [7]), S(d(1, 2), [0, 2])],
+        invalid=lambda d: [
+            S(d(2, 3), [3]).refused("[2,3]", "[3]"),
+            S(d(2), [3]).refused("[2]", "[3]"),
+        ],
+    ),
+    Case(
+        "Tile",
+        EACH_SIZE,
+        lambda d: [S(d(2, 1, 3), [3, 4, 2]), S(d(2, 3), np.int64([0, 2]))],
+        invalid=lambda d: [
+            S(d(2), [-1]).refused("[-1]"),
+            S(d(2), [1, 1]).refused("[2]", "[1]"),
+        ],
+    ),
+    Case(
+        "ReverseV2",
+        EACH_SIZE,
+        lambda d: [S(d(3, 4, 5), [0, -1]), S(d(0, 2), [1])],
+        invalid=lambda d: [
+            S(d(2, 3), [1, -1]).refused("[1,-1]"),
+            S(d(2), [1]).refused("got 1"),
+        ],
+    ),
+    Case(
+        "ReverseSequence",
+        EACH_SIZE,
+        lambda d: [
+            S(d(3, 5, 2), np.int32([0, 5, 3]), seq_dim=1),
+            S(d(5, 2, 3), np.int64([2, 5, 1]), seq_dim=0, batch_dim=2),
+        ],
+        invalid=lambda d: [S(d(2, 3), np.int32([1, 9]), seq_dim=1).refused("9")],
+    ),
+    Case(
+        "Roll",
+        EACH_SIZE,
+        lambda d: [
+            S(d(4, 5), np.int32([-7, 2, 1]), [1, 0, -1]),
+            S(d(0, 2), np.int64(1), 0),
+        ],
+        invalid=lambda d: [S(d(2), 1, 3).refused("3")],
+    ),
+    Case(
+        "SpaceToBatchND",
+        NUMERIC_SIZES,
+        lambda d: [
+            S(d(2, 5, 4, 3), [2, 3], [[1, 0], [0, 2]]),
+            S(d(3, 4), [2], [[0, 0]]),
+        ],
+        invalid=lambda d: [S(d(1, 5, 1), [2], [[0, 0]]).refused("[1,5,1]", "[2]")],
+    ),
+    Case(
+        "BatchToSpaceND",
+        NUMERIC_SIZES,
+        lambda d: [
+            S(d(12, 3, 2, 3), [2, 3], [[1, 0], [0, 2]]),
+            S(d(4, 1), [2], [[1, 1]]),
+        ],
+        invalid=lambda d: [
+            S(d(3, 2, 1), [2], [[0, 0]]).refused("3", "[2]"),
+            S(d(2, 2, 1), [2], [[3, 2]]).refused("3 and 2"),
+        ],
+    ),
+    Case(
+        "SpaceToDepth",
+        NUMERIC_SIZES,
+        depth_moves((2, 4, 6, 3)),
+        invalid=lambda d: [S(d(1, 3, 4, 1), block_size=2).refused("[3,4]")],
+    ),
+    Case(
+        "DepthToSpace",
+        NUMERIC_SIZES,
+        depth_moves((2, 3, 2, 8)),
+        invalid=lambda d: [S(d(1, 1, 1, 6), block_size=2).refused("6")],
+    ),
+    Case(
+        "Fill",
+        EACH_SIZE,
+        lambda d: [S([5, 7], d.of(1)), S(np.int64([2, 0]), d()), S([3], d.of(-0.0))],
+        invalid=lambda d: [
+            S([2, -1], d()).refused("[2,-1]"),
+            S([2], d(2)).refused("[2]"),
+        ],
+    ),
+    *each("OnesLike ZerosLike", EACH_SIZE, lambda d: [S(d.spoiled(5, 7)), S(d(0))]),
+    Case(
+        "Range",
+        ("float32", "float64", "int32", "int64"),
+        ranges,
+        Tolerance(1),
+        lambda d: [
+            S(*d.of([0, 5, 0])).refused("steps of 0"),
+            S(*d.of([5, 0, 1])).refused("5 to 0"),
+        ],
+        for_every_dtype=3,
+    ),
+    Case(
+        "OneHot",
+        EACH_SIZE,
+        lambda d: [
+            S(d.indices(7, 3, 4, low=-2), 5, d.of(1), d.of(0)),
+            S(d.indices(256, 9, 2, dtype="uint8"), 300, d(), d(), axis=1),
+            S(d.indices(3, 4, dtype="int64"), 0, d(), d(), axis=0),
+        ],
+        invalid=lambda d: [
+            S([0], -1, d(), d()).refused("-1"),
+            S([0], 2, d(), d(), axis=2).refused("2"),
+        ],
+    ),
+    Case(
+        "MatrixBandPart",
+        EACH_SIZE,
+        lambda d: [S(d.spoiled(2, 5, 6), 1, 2), S(d(6, 4), -1, 0), S(d(0, 4), 0, -1)],
+        invalid=lambda d: [S(d(2, 3), 3, 0).refused("3", "[2,3]")],
+    ),
+    Case(
+        "MatrixDiagPartV3",
+        EACH_SIZE,
+        bands(lambda d, matrix, k, stored: (d(2, *matrix), k, d())),
+        invalid=lambda d: [
+            S(d(2, 3), 3, d()).refused("[2,3]", "3"),
+            S(d(2, 3), [1, 0], d()).refused("[1,0]"),
+        ],
+    ),
+    Case(
+        "MatrixSetDiagV3",
+        EACH_SIZE,
+        bands(lambda d, matrix, k, stored: (d(2, *matrix), d(2, *stored), k)),
+        invalid=lambda d: [S(d(2, 3), d(3), 0).refused("[2]", "[3]")],
+    ),
+    Case(
+        "MatrixDiagV3",
+        EACH_SIZE,
+        matrix_diags,
+        invalid=lambda d: [S(d(3), 0, 2, 5, d()).refused("[3]", "[2,5]")],
+    ),
+    Case("Diag", ONE_TYPE, lambda d: [S(d.spoiled(2, 3)), S(d(0))]),
+    Case(
+        "DiagPart",
+        ONE_TYPE,
+        lambda d: [S(d(2, 3, 2, 3)), S(d(0, 0))],
+        invalid=lambda d: [S(d(2, 3)).refused("[2,3]")],
+    ),
+]

@@ -1,0 +1,94 @@
+"""Every op of the table runs on the device, eagerly and in a function, with the CPU's answers."""
+
+import numpy as np
+import pytest
+import sterling
+import tensorflow as tf
+from op_runner import Call, assert_matches, is_fed, widened
+from op_table import CASES
+from op_table.records import HALVES, Draw
+
+MODES = (Call.eager, Call.function)
+
+
+@pytest.fixture(autouse=True)
+def strict_placement():
+    previous = tf.config.get_soft_device_placement()
+    tf.config.set_soft_device_placement(False)
+    yield
+    tf.config.set_soft_device_placement(previous)
+
+
+def expected_results(case, sample):
+    call = Call(case.op, sample, "CPU:0", widened if case.widens else np.asarray)
+    return call.download(call.reference())
+
+
+def needs_a_launch(sample, results):
+    """Empty inputs, and results that are empty or have an input's bytes, may need no program."""
+    inputs = [
+        getattr(x, "value", x) for x in tf.nest.flatten(sample.inputs) if is_fed(x)
+    ]
+    if not sample.has_work or any(x.size == 0 for x in inputs):
+        return False
+    known = {b""} | {x.tobytes() for x in inputs}
+    return any(result.tobytes() not in known for result in results)
+
+
+def check_sample(case, sample):
+    expected = expected_results(case, sample)
+    for mode in MODES:
+        label = f"{case.op}{sample} ({mode.__name__})"
+        call = Call(case.op, sample, "GPU:0")
+        before = sterling.stats()
+        outputs = mode(call)
+        results = call.download(outputs)
+        after = sterling.stats()
+
+        assert len(results) == len(expected), label
+        for result, wanted in zip(results, expected, strict=True):
+            if case.widens and result.dtype.name in HALVES:
+                wanted = Draw(result.dtype.name).of(wanted)
+            assert_matches(result, wanted, case.tolerance, label)
+        assert all(t.device.endswith("GPU:0") for t in [*outputs, *call.variables]), (
+            label
+        )
+        assert after.fallbacks == before.fallbacks, label
+        assert after.launches > before.launches or not needs_a_launch(
+            sample, results
+        ), label
+
+
+@pytest.mark.parametrize(
+    ("case", "dtype"),
+    [pytest.param(c, dtype, id=f"{c.op}-{dtype}") for c in CASES for dtype in c.dtypes],
+)
+def test_results(case, dtype):
+    samples = case.samples(Draw(dtype))
+    for sample in (
+        samples if dtype == case.dtypes[0] else samples[: case.for_every_dtype]
+    ):
+        check_sample(case, sample)
+
+
+def error_of(call, mode):
+    with pytest.raises(tf.errors.OpError) as raised:
+        call.download(mode(call))
+    return raised.value
+
+
+@pytest.mark.parametrize("case", [pytest.param(c, id=c.op) for c in CASES if c.invalid])
+def test_invalid_inputs(case):
+    for sample in case.invalid(Draw(case.dtypes[0])):
+        label = f"{case.op}{sample}"
+        expected = sample.error or type(
+            error_of(Call(case.op, sample, "CPU:0"), Call.eager)
+        )
+        error = error_of(Call(case.op, sample, "GPU:0"), Call.eager)
+        assert type(error) is expected, f"{label}: {error.message}"
+        for text in (case.op, *sample.mentions):
+            assert text in error.message, label
+
+
+def test_every_lowering_has_one_case():
+    assert sorted(case.op for case in CASES) == sorted(sterling.lowered_ops())
