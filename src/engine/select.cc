@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/host/host_engine.h"
+#include "engine/vulkan/vulkan_engine.h"
 #include "ir/error.h"
 
 namespace sterling {
@@ -18,6 +19,7 @@ struct Candidate {
 // In order of preference.
 std::vector<Candidate> candidates() {
   return {
+      {"vulkan", vulkan::open_engine},
       {"host", [](bool) { return host::open_engine(); }, false},
   };
 }

@@ -27,4 +27,4 @@ sterling_test(engine_tests
   conformance/random_test.cc
   conformance/views_test.cc
   conformance/windows_test.cc)
-target_link_libraries(engine_tests PRIVATE sterling_host)
+target_link_libraries(engine_tests PRIVATE sterling_host sterling_vulkan)

@@ -1,6 +1,7 @@
 #include "conformance/engines.h"
 
 #include "engine/host/host_engine.h"
+#include "engine/vulkan/vulkan_engine.h"
 
 namespace sterling::testing {
 namespace {
@@ -9,7 +10,7 @@ using ir::Prim;
 
 bool nothing(const ir::Program& /*program*/, const ir::Node& /*node*/) { return false; }
 
-[[maybe_unused]] bool hard_float64_math(const ir::Program& /*program*/, const ir::Node& node) {
+bool hard_float64_math(const ir::Program& /*program*/, const ir::Node& node) {
   return node.type.dtype == DType::f64 &&
          (node.prim == Prim::sin || node.prim == Prim::cos || node.prim == Prim::pow ||
           node.prim == Prim::erf || node.prim == Prim::erfc);
@@ -20,6 +21,7 @@ bool nothing(const ir::Program& /*program*/, const ir::Node& /*node*/) { return 
 const std::vector<EngineUnderTest>& engines_under_test() {
   static const std::vector<EngineUnderTest> kEngines = {
       {"host", host::open_engine, nothing},
+      {"vulkan", [] { return vulkan::open_engine(true); }, hard_float64_math},
   };
   return kEngines;
 }

@@ -1,0 +1,41 @@
+sterling_headers(sterling_volk volk.h libvulkan-volk-dev vulkan-volk)
+sterling_headers(sterling_vulkan_headers vulkan/vulkan.h libvulkan-dev vulkan-headers)
+sterling_headers(sterling_spirv_headers spirv/unified1/spirv.hpp spirv-headers spirv-headers)
+
+sterling_library(sterling_vulkan STATIC
+  codegen/affine.cc
+  codegen/expressions.cc
+  codegen/formula.cc
+  codegen/kernel.cc
+  codegen/placement.cc
+  codegen/scalars.cc
+  codegen/schedule.cc
+  compiler.cc
+  executable.cc
+  kernels/contraction.cc
+  kernels/map.cc
+  kernels/pools.cc
+  kernels/products.cc
+  kernels/reduce.cc
+  kernels/scan.cc
+  kernels/scatter.cc
+  kernels/sort.cc
+  kernels/tiled_product.cc
+  kernels/tiling.cc
+  kernels/windows.cc
+  runtime/adapter.cc
+  runtime/batch.cc
+  runtime/device.cc
+  runtime/instance.cc
+  runtime/loader.c
+  runtime/memory_pool.cc
+  runtime/pipelines.cc
+  runtime/queue.cc
+  spirv/functions.cc
+  spirv/module.cc
+  spirv/shader.cc
+  spirv/value.cc
+  vulkan_engine.cc)
+target_link_libraries(sterling_vulkan PUBLIC
+  sterling_engine sterling_spirv_headers sterling_volk sterling_vulkan_headers
+  Threads::Threads ${CMAKE_DL_LIBS})

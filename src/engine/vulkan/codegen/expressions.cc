@@ -1,0 +1,148 @@
+#include "engine/vulkan/codegen/expressions.h"
+
+#include "engine/vulkan/codegen/placement.h"
+
+namespace sterling::vulkan {
+namespace {
+
+using ir::Node;
+using ir::NodeId;
+using ir::Prim;
+
+// A strided view with as few dimensions as will do, which unravel most easily.
+struct CoalescedView {
+  Shape shape;
+  ir::StridedView view;
+
+  CoalescedView(const ir::Program& program, const Node& node)
+      : shape(node.type.shape), view(strided_view_of(node, program[node.operands[0]].type.shape)) {
+    coalesce(shape, view.strides);
+  }
+  Affine operand_index(const Coordinates& at) const { return dot(at, view.strides) + view.offset; }
+};
+
+}  // namespace
+
+Expressions::Expressions(const ir::Program& program, const Schedule& schedule, Planner& planner)
+    : program_(program), schedule_(schedule), planner_(planner) {
+  for (const Type& input : program.inputs) planner.add_buffer(input.bytes());
+  planner.plan().input_count = program.inputs.size();
+}
+
+Array Expressions::array_of(NodeId id) {
+  const NodeId home = home_of(program_, id);
+  const Node& node = program_[home];
+  const DType dtype = program_[id].type.dtype;
+  if (node.prim == Prim::input) return {node.as<ir::Index>().value, dtype};
+  const auto [entry, is_new] = buffers_.try_emplace(home);
+  if (is_new) {
+    entry->second = planner_.add_buffer(node.type.bytes());
+    if (node.prim == Prim::constant) {
+      planner_.plan().constants.emplace_back(entry->second, node.as<ir::Constant>().value);
+    }
+  }
+  return {entry->second, dtype};
+}
+
+Source Expressions::source(NodeId id) {
+  return [this, id](Formula& formula, const Affine& index, Ref guard) {
+    return read({formula, Schedule::kNone, guard}, id, index);
+  };
+}
+
+std::pair<Source, Affine> Expressions::through_views(NodeId id, Affine index) {
+  while (is_strided_view(program_[id].prim) && !is_in_memory(id, Schedule::kNone)) {
+    const CoalescedView view(program_, program_[id]);
+    const std::optional<Coordinates> at = unravel(index, view.shape);
+    if (!at) break;
+    index = view.operand_index(*at);
+    id = program_[id].operands[0];
+  }
+  return {source(id), index};
+}
+
+Sink Expressions::sink(int fusion) {
+  return [this, fusion](Formula& formula, const Refs& results, const Affine& index, Ref guard) {
+    const auto& [anchors, outputs] = schedule_.fusions[fusion];
+    for (size_t i = 0; i < anchors.size(); ++i) {
+      const DType dtype = program_[anchors[i]].type.dtype;
+      formula.remember(anchors[i], index, guard, [&] {
+        return formula.map({results[i]}, [dtype](const Values& x) { return narrow(x[0], dtype); });
+      });
+    }
+    for (NodeId output : outputs) {
+      formula.store(array_of(output), index, guard, read({formula, fusion, guard}, output, index));
+    }
+  };
+}
+
+bool Expressions::is_in_memory(NodeId id, int fusion) const {
+  const Node& node = program_[id];
+  if (node.prim == Prim::constant) return node.type.elements() > 1;
+  const int owner = schedule_.fusion_of[id];
+  return node.prim == Prim::input || node.prim == Prim::reinterpret ||
+         (owner != Schedule::kNone && owner != fusion);
+}
+
+Ref Expressions::read(const Place& place, NodeId id, const Affine& index) {
+  return place.formula.remember(id, index, place.guard, [&] {
+    if (!is_in_memory(id, place.fusion)) return compute(place, id, index);
+    return place.formula.load(array_of(id), index, place.guard);
+  });
+}
+
+Ref Expressions::compute(const Place& place, NodeId id, const Affine& index) {
+  Formula& formula = place.formula;
+  const Node& node = program_[id];
+  const DType dtype = node.type.dtype;
+  switch (node.prim) {
+    case Prim::constant:
+      return formula.constant(formula.kernel().uniform(*node.as<ir::Constant>().value));
+    case Prim::iota:
+      return formula.map({formula.value_of(index)},
+                         [dtype](const Values& x) { return convert(x[0], dtype); });
+    case Prim::reshape:
+      return read(place, node.operands[0], index);
+    case Prim::pad:
+      return pad(place, node, index);
+    case Prim::gather:
+      return gather(place, node, index);
+    default:
+      break;
+  }
+  if (is_strided_view(node.prim)) {
+    const CoalescedView view(program_, node);
+    return read(place, node.operands[0],
+                view.operand_index(formula.coordinates(index, view.shape)));
+  }
+  Refs operands;
+  for (NodeId operand : node.operands) operands.push_back(read(place, operand, index));
+  const Elementwise op{node.prim, program_[node.operands.back()].type.dtype, dtype};
+  const Capabilities& device = planner_.device();
+  return formula.map(operands, [op, &device](const Values& x) { return apply(op, x, device); });
+}
+
+Ref Expressions::pad(const Place& place, const Node& node, const Affine& index) {
+  Formula& formula = place.formula;
+  Coordinates at = formula.coordinates(index, node.type.shape);
+  for (size_t d = 0; d < at.size(); ++d) at[d] = at[d] + -node.as<ir::Padding>().low[d];
+  const Access access = element_at(at, program_[node.operands[0]].type.shape);
+  const Ref inside = formula.inside(access, place.guard);
+  const Ref value = read({formula, place.fusion, inside}, node.operands[0], access.index);
+  return formula.choose(inside, value, read(place, node.operands[1], 0));
+}
+
+Ref Expressions::gather(const Place& place, const Node& node, const Affine& index) {
+  Formula& formula = place.formula;
+  const Shape& source = program_[node.operands[0]].type.shape;
+  Coordinates at = formula.coordinates(index, node.type.shape);
+  const Ref wanted = read(place, node.operands[1], at[0] * node.type.shape[2] + at[2]);
+  const Value last = formula.kernel().uniform(source[2] - 1);
+  const Ref row = formula.map({wanted}, [last](const Values& x) {
+    return convert(lesser(greater(x[0], 0), convert(last, x[0].dtype)), DType::u32);
+  });
+  at[2] = formula.as_count(row, source[2]);
+  return read(place, node.operands[0], dot(at, row_major_strides(source)));
+}
+
+}  // namespace sterling::vulkan

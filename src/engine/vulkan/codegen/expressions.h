@@ -1,0 +1,44 @@
+// Expands the nodes that a kernel reads into its formulas, down to values in memory.
+#pragma once
+
+#include "engine/vulkan/codegen/formula.h"
+#include "engine/vulkan/codegen/schedule.h"
+
+namespace sterling::vulkan {
+
+class Expressions {
+ public:
+  // Gives the program's inputs the plan's first buffers.
+  Expressions(const ir::Program& program, const Schedule& schedule, Planner& planner);
+
+  const ir::Program& program() const { return program_; }
+  // For an input, a constant, an output of a fusion, or a reshape of one of them.
+  Array array_of(ir::NodeId id);
+
+  // An operand of an anchor.
+  Source source(ir::NodeId id);
+  // Follows `index` down the views of an operand, as far as it stays affine.
+  std::pair<Source, Affine> through_views(ir::NodeId id, Affine index);
+  // Computes and stores the outputs of a fusion from the results of its anchors.
+  Sink sink(int fusion);
+
+ private:
+  struct Place {
+    Formula& formula;
+    int fusion;
+    Ref guard;
+  };
+
+  bool is_in_memory(ir::NodeId id, int fusion) const;
+  Ref read(const Place& place, ir::NodeId id, const Affine& index);
+  Ref compute(const Place& place, ir::NodeId id, const Affine& index);
+  Ref pad(const Place& place, const ir::Node& node, const Affine& index);
+  Ref gather(const Place& place, const ir::Node& node, const Affine& index);
+
+  const ir::Program& program_;
+  const Schedule& schedule_;
+  Planner& planner_;
+  std::map<ir::NodeId, BufferId> buffers_;
+};
+
+}  // namespace sterling::vulkan

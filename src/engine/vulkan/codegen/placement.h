@@ -1,0 +1,44 @@
+// Which values are computed once, and which again at each place that reads them.
+#pragma once
+
+#include <vector>
+
+#include "ir/program.h"
+
+namespace sterling::vulkan {
+
+// A bound on one kernel's fused work, in units of about an instruction.
+inline constexpr int kMaxFusedWeight = 600;
+
+bool is_anchor(ir::Prim prim);
+// The node whose buffer holds the bytes of `id`.
+ir::NodeId home_of(const ir::Program& program, ir::NodeId id);
+
+// What it takes to compute a node from values that are computed once.
+struct Cone {
+  struct Leaf {
+    ir::NodeId node;
+    bool same_index;  // each element of the result reads only the same element of the leaf
+  };
+
+  std::vector<Leaf> leaves;
+  int weight = 0;
+};
+
+class Placement {
+ public:
+  explicit Placement(const ir::Program& program);
+
+  bool is_computed_once(ir::NodeId id) const { return once_[id]; }
+  Cone cone_of(ir::NodeId root) const;
+
+ private:
+  void mark_required();
+  std::vector<bool> mark_repeated();
+  bool is_cheap(ir::NodeId id) const;
+
+  const ir::Program& program_;
+  std::vector<bool> once_;
+};
+
+}  // namespace sterling::vulkan

@@ -1,0 +1,193 @@
+#include "engine/vulkan/codegen/scalars.h"
+
+#include <bit>
+#include <cmath>
+
+#include "engine/vulkan/spirv/functions.h"
+#include "ir/error.h"
+
+namespace sterling::vulkan {
+namespace {
+
+using ir::Prim;
+
+Value round_to_float16(Value x) {
+  // Adding a number with the right exponent pushes the unwanted bits off the end.
+  const Value exponent = lesser(greater(bits(x) & 0x7f800000, (127 - 14) << 23), (127 + 16) << 23);
+  const Value pusher = bitcast(exponent + (13 << 23), DType::f32);
+  const Value rounded = (abs(x) + pusher) - pusher;
+  return copy_sign(select(rounded > 65504, INFINITY, rounded), x);
+}
+
+Value round_to_bfloat16(Value x) {
+  const Value pattern = bits(x);
+  const Value rounded =
+      select(is_nan(x), pattern | 0x400000, pattern + 0x7fff + (pattern >> 16 & 1));
+  return bitcast(rounded & 0xffff0000, DType::f32);
+}
+
+Value saturate(Value x, DType dtype) {
+  const bool is_signed = is_signed_integer(dtype);
+  const double above = std::ldexp(1.0, bits_of(dtype) - (is_signed ? 1 : 0));
+  const Value low = like(x, is_signed ? -above : 0);
+  const Value inside = convert(select(x < above, greater(x, low), 0), dtype);
+  return select(x >= above, constant_of(*x.shader, Literal::highest(dtype)), inside);
+}
+
+Value cast(Value x, DType dtype) {
+  const DType held = register_type(dtype);
+  if (is_float(x.dtype) && is_integer(dtype)) {
+    if (dtype == DType::u64) {
+      return select(x < 0, bitcast(saturate(x, DType::i64), dtype), saturate(x, dtype));
+    }
+    x = saturate(x, dtype == DType::i64 || dtype == DType::u32 ? DType::i64 : DType::i32);
+  }
+  return narrow(convert(x, held), dtype);
+}
+
+Value extreme(Prim prim, Value a, Value b) {
+  if (a.dtype == DType::boolean) return prim == Prim::min ? a & b : a | b;
+  const Value b_wins = prim == Prim::min ? b < a : a < b;
+  return select(is_float(a.dtype) ? b_wins | is_nan(b) : b_wins, b, a);
+}
+
+// Works on magnitudes, since Vulkan leaves negative operands and zero divisors undefined.
+Value divide_integers(Prim prim, Value x, Value y) {
+  const Value top = bits(abs(x));
+  const Value bottom = greater(bits(abs(y)), 1);
+  Value result = bitcast(prim == Prim::div ? top / bottom : top % bottom, x.dtype);
+  if (is_signed_integer(x.dtype)) {
+    result = select((prim == Prim::div ? x ^ y : x) < 0, -result, result);
+  }
+  return select(equal(y, 0), 0, result);
+}
+
+Value float_function(Prim prim, Value x, Value y, const Capabilities& device) {
+  // A software device divides and takes roots as the CPU does, which is exactly.
+  const auto quotient = [&](Value a, Value b) {
+    return device.is_software ? a / b : corrected_quotient(a, b);
+  };
+  const auto root = [&] {
+    return device.is_software ? spirv::library_call(GLSLstd450Sqrt, {x}) : corrected_sqrt(x);
+  };
+  // clang-format off
+  switch (prim) {
+    case Prim::floor: return spirv::library_call(GLSLstd450Floor, {x});
+    case Prim::ceil: return spirv::library_call(GLSLstd450Ceil, {x});
+    case Prim::round: return spirv::library_call(GLSLstd450RoundEven, {x});
+    case Prim::div: return quotient(x, y);
+    case Prim::rem: return remainder(x, y);
+    case Prim::sqrt: return root();
+    case Prim::rsqrt: return quotient(like(x, 1), root());
+    case Prim::exp: return exp(x);
+    case Prim::expm1: return expm1(x);
+    case Prim::log: return log(x);
+    case Prim::log1p: return log1p(x);
+    case Prim::tanh: return tanh(x);
+    default: break;
+  }
+  if (x.dtype == DType::f64) throw Unsupported(formatted("no float64 {} on Vulkan", name_of(prim)));
+  switch (prim) {
+    case Prim::sin: return sin(x);
+    case Prim::cos: return cos(x);
+    case Prim::pow: return pow(x, y);
+    case Prim::erf: return erf(x);
+    case Prim::erfc: return erfc(x);
+    default: fail(ErrorCode::internal, "{} is not element-wise", name_of(prim));
+  }
+  // clang-format on
+}
+
+// Those whose result may not fit a narrow type.
+Value arithmetic(const Elementwise& op, Value x, Value y, const Capabilities& device) {
+  // clang-format off
+  switch (op.prim) {
+    case Prim::neg: return -x;
+    case Prim::abs: return abs(x);
+    case Prim::bit_not: return ~x;
+    case Prim::add: return x + y;
+    case Prim::sub: return x - y;
+    case Prim::mul: return x * y;
+    case Prim::mul_high: return multiply_high(x, y);
+    case Prim::shift_left: return x << (y & (bits_of(op.operand) - 1));
+    case Prim::shift_right: return x >> (y & (bits_of(op.operand) - 1));
+    default: break;
+  }
+  // clang-format on
+  return is_float(x.dtype) ? float_function(op.prim, x, y, device) : divide_integers(op.prim, x, y);
+}
+
+}  // namespace
+
+DType register_type(DType dtype) {
+  if (dtype == DType::boolean || size_of(dtype) >= 4) return dtype;
+  if (is_half(dtype)) return DType::f32;
+  return is_signed_integer(dtype) ? DType::i32 : DType::u32;
+}
+
+DType memory_type(DType dtype) {
+  return size_of(dtype) >= 4 ? dtype : unsigned_of_size(size_of(dtype));
+}
+
+Value from_memory(Value stored, DType dtype) {
+  if (dtype == DType::f16) return float_from_half_bits(stored);
+  if (dtype == DType::bf16) return bitcast(stored << 16, DType::f32);
+  if (is_signed_integer(dtype)) return narrow(bitcast(stored, register_type(dtype)), dtype);
+  return convert(stored, register_type(dtype));
+}
+
+Value to_memory(Value x, DType dtype) {
+  if (dtype == DType::f16) return half_bits_from_float(x);
+  if (dtype == DType::bf16) return bits(x) >> 16;
+  return size_of(dtype) >= 4 ? x : convert(x, DType::u32);
+}
+
+Value narrow(Value x, DType dtype) {
+  if (dtype == x.dtype) return x;
+  if (dtype == DType::f16) return round_to_float16(x);
+  if (dtype == DType::bf16) return round_to_bfloat16(x);
+  const int spare = 32 - bits_of(dtype);
+  return x << spare >> spare;
+}
+
+uint64_t register_bits(const Literal& scalar) {
+  if (is_half(scalar.dtype())) return std::bit_cast<uint32_t>(static_cast<float>(scalar.real(0)));
+  return is_signed_integer(scalar.dtype()) ? scalar.integer(0) : scalar.bits(0);
+}
+
+Value constant_of(spirv::Shader& shader, const Literal& scalar) {
+  return shader.constant_bits(register_type(scalar.dtype()), register_bits(scalar));
+}
+
+Value combine(ir::Combiner combiner, Value a, Value b) {
+  if (combiner == ir::Combiner::last) return b;
+  if (combiner == ir::Combiner::sum) return a.dtype == DType::boolean ? a | b : a + b;
+  if (combiner == ir::Combiner::product) return a.dtype == DType::boolean ? a & b : a * b;
+  return extreme(prim_of(combiner), a, b);
+}
+
+Value apply(const Elementwise& op, const Values& operands, const Capabilities& device) {
+  const Value x = operands.front();
+  const Value y = operands.back();
+  // clang-format off
+  switch (op.prim) {
+    case Prim::select: return select(x, operands[1], y);
+    case Prim::cast: return cast(x, op.result);
+    case Prim::equal: return equal(x, y);
+    case Prim::not_equal: return not_equal(x, y);
+    case Prim::less: return x < y;
+    case Prim::less_equal: return x <= y;
+    case Prim::bit_and: return x & y;
+    case Prim::bit_or: return x | y;
+    case Prim::bit_xor: return x ^ y;
+    case Prim::min:
+    case Prim::max: return extreme(op.prim, x, y);
+    case Prim::bitcast: break;
+    default: return narrow(arithmetic(op, x, y, device), op.result);
+  }
+  // clang-format on
+  if (size_of(op.result) >= 4) return bitcast(x, op.result);
+  return from_memory(narrow(to_memory(x, op.operand), memory_type(op.result)), op.result);
+}
+
+}  // namespace sterling::vulkan

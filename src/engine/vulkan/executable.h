@@ -1,0 +1,22 @@
+#pragma once
+
+#include "engine/vulkan/plan.h"
+#include "engine/vulkan/runtime/pipelines.h"
+#include "engine/vulkan/runtime/queue.h"
+
+namespace sterling::vulkan {
+
+// A device at work. Executables keep it alive.
+struct Runtime {
+  explicit Runtime(Adapter adapter)
+      : device(std::make_shared<Device>(std::move(adapter))), pipelines(*device), queue(device) {}
+
+  std::shared_ptr<const Device> device;
+  Pipelines pipelines;
+  Queue queue;  // last, so that it drains before the pipelines go
+};
+
+// Builds the plan's pipelines and uploads its constants.
+std::unique_ptr<Executable> load(std::shared_ptr<Runtime> runtime, Plan plan);
+
+}  // namespace sterling::vulkan

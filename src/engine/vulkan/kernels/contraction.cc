@@ -1,0 +1,88 @@
+#include "engine/vulkan/kernels/contraction.h"
+
+#include <algorithm>
+
+#include "engine/vulkan/kernels/reduce.h"
+#include "engine/vulkan/kernels/tiled_product.h"
+
+namespace sterling::vulkan {
+namespace {
+
+constexpr int kBatch = Contraction::kBatch;
+constexpr int kRow = Contraction::kRow;
+constexpr int kColumn = Contraction::kColumn;
+constexpr int kDepth = Contraction::kDepth;
+
+// With so few rows or columns, a tile would be nearly empty and has little to share.
+constexpr int64_t kThin = 4;
+
+// Batch, row and column as one count of outputs, the last of `order` running fastest.
+std::vector<Regrouping> as_reduction_groups(const Ints& sizes, const Ints& order) {
+  std::vector<Regrouping> groups(sizes.size(), {Reduction::kElement, 1});
+  int64_t place = 1;
+  for (auto group = order.rbegin(); group != order.rend(); ++group) {
+    groups[*group] = {Reduction::kOutput, place};
+    place *= sizes[*group];
+  }
+  return groups;
+}
+
+Reduction reduction_for(const Contraction& product, const std::vector<Regrouping>& groups) {
+  return {.name = product.name,
+          .outputs = product.sizes.first(kDepth).product(),
+          .length = product.sizes[kDepth],
+          .totals = {{ir::Combiner::sum, product.dtype, nullptr}},
+          .result = regroup(product.result, groups),
+          .sink = product.sink};
+}
+
+// Matrix-vector products and depthwise convolutions are bound by memory, as reductions are.
+void plan_thin(Planner& planner, const Contraction& product) {
+  Ints order = {kBatch, kRow, kColumn};
+  std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) {
+    const Affine& index = product.result.index;
+    return index.finest_stride(static_cast<int>(a)) > index.finest_stride(static_cast<int>(b));
+  });
+  const std::vector<Regrouping> groups = as_reduction_groups(product.sizes, order);
+  const Access left = regroup(product.left.access, groups);
+  const Access right = regroup(product.right.access, groups);
+  Reduction reduction = reduction_for(product, groups);
+  const Access& larger = product.sizes[kRow] >= product.sizes[kColumn] ? left : right;
+  reduction.along_rows = larger.index.runs_along(Reduction::kElement);
+  reduction.totals[0].element = [&](Formula& formula) {
+    const Ref guard = formula.inside(right, formula.inside(left, {}));
+    const Refs factors = {product.left.source(formula, left.index, guard),
+                          product.right.source(formula, right.index, guard)};
+    const Ref term = formula.map(factors, [](const Values& x) { return x[0] * x[1]; });
+    const Value zero = constant_of(formula.kernel(), Literal({product.dtype, {}}));
+    return formula.choose(guard, term, formula.constant(zero));
+  };
+  plan_reduction(planner, reduction);
+}
+
+}  // namespace
+
+void plan_contraction(Planner& planner, const Contraction& product) {
+  const Ints& sizes = product.sizes;
+  if (std::min({sizes[kRow], sizes[kColumn], 2 * sizes[kDepth]}) <= kThin) {
+    return plan_thin(planner, product);
+  }
+  const Tiling tiling = choose_tiling(product, planner.device());
+  if (tiling.splits == 1) return plan_tiled_product(planner, product, tiling);
+
+  // Each split of the depth writes its own copy of the result. A second pass adds them in order.
+  const Reduction merge =
+      reduction_for(product, as_reduction_groups(sizes, {kBatch, kRow, kColumn}));
+  const Array partials =
+      planner.temporary(register_type(product.dtype), tiling.splits * merge.outputs);
+  Contraction part = product;
+  part.result =
+      element_at({Affine::count(kDepth, tiling.splits), Affine::count(kBatch, sizes[kBatch]),
+                  Affine::count(kRow, sizes[kRow]), Affine::count(kColumn, sizes[kColumn])},
+                 Ints{tiling.splits} + sizes.first(kDepth));
+  part.sink = sink_of({partials});
+  plan_tiled_product(planner, part, tiling);
+  plan_merge(planner, merge, {partials}, tiling.splits);
+}
+
+}  // namespace sterling::vulkan

@@ -1,0 +1,32 @@
+// A batch of matrix products whose operands and result are found by index arithmetic. Matmul and
+// the three convolutions differ only in that arithmetic.
+#pragma once
+
+#include "engine/vulkan/codegen/formula.h"
+
+namespace sterling::vulkan {
+
+struct Contraction {
+  // Its accesses count through four groups.
+  static constexpr int kBatch = 0;
+  static constexpr int kRow = 1;
+  static constexpr int kColumn = 2;
+  static constexpr int kDepth = 3;
+
+  struct Operand {
+    Source source;
+    Access access;  // zero where it is out of bounds
+  };
+
+  std::string name;
+  DType dtype;
+  Ints sizes;     // by group
+  Operand left;   // of batch, row and depth
+  Operand right;  // of batch, column and depth
+  Access result;
+  Sink sink;
+};
+
+void plan_contraction(Planner& planner, const Contraction& contraction);
+
+}  // namespace sterling::vulkan

@@ -1,0 +1,21 @@
+// Kernels in which each thread finishes its own few elements.
+#pragma once
+
+#include "engine/vulkan/codegen/formula.h"
+
+namespace sterling::vulkan {
+
+// Gives the sink what `results` makes of each count of group 0, as its element `index`.
+void plan_map(Planner& planner, std::string name, int64_t count, const Affine& index,
+              const std::function<Refs(Formula&)>& results, const Sink& sink);
+
+void plan_fill(Planner& planner, const Literal& scalar, int64_t count, const Sink& sink);
+
+struct Part {
+  Source source;
+  Shape shape;
+};
+void plan_concat(Planner& planner, const std::vector<Part>& parts, int axis, const Shape& shape,
+                 const Sink& sink);
+
+}  // namespace sterling::vulkan

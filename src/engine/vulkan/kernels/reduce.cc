@@ -1,0 +1,218 @@
+#include "engine/vulkan/kernels/reduce.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+namespace sterling::vulkan {
+namespace {
+
+using spirv::SharedArray;
+using spirv::Variable;
+
+constexpr int64_t kThreads = kMaxGroupThreads;
+// Keeps rounding errors small, and stays far below the 65,535 turns at which lavapipe ends a loop.
+constexpr int64_t kMaxTurns = 1024;
+// A second pass costs about as much as this many turns.
+constexpr int64_t kTurnsWorthSplitting = 48;
+
+int64_t power_of_two_from(int64_t count) {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
+}
+
+// A team of threads shares each output, or each four, and `splits` workgroups share the elements.
+struct Geometry {
+  int output_width = 1;
+  int element_width = 1;
+  int64_t team = 1;
+  int64_t blocks = 1;
+  int64_t splits = 1;
+
+  Geometry(const Reduction& reduction, const Capabilities& device) {
+    (reduction.along_rows ? element_width : output_width) =
+        lanes_for(reduction.along_rows ? reduction.length : reduction.outputs);
+    const int64_t teams = reduction.outputs / output_width;
+    const int64_t depth = reduction.length / element_width;
+    const int64_t enough = int64_t{device.cores} * (device.is_software ? 16 : 1024);
+    // Neighbouring threads should read neighbouring memory.
+    const int64_t fewest = reduction.along_rows && depth > 8 && !device.is_software ? 8 : 1;
+    const int64_t side_by_side = depth > 64 * kTurnsWorthSplitting ? 32 : 4;
+    const int64_t most = reduction.along_rows
+                             ? kThreads
+                             : kThreads / std::min(power_of_two_from(teams), side_by_side);
+    team = fewest;
+    while (team < most && depth / team > 8 && (teams * team < enough || depth / team > 256)) {
+      team *= 2;
+    }
+    blocks = ceil_div(teams, kThreads / team);
+    const int64_t turns = ceil_div(depth, team);
+    if (turns > kTurnsWorthSplitting) {
+      splits =
+          std::max(std::min(enough / (blocks * kThreads), turns / 8), ceil_div(turns, kMaxTurns));
+    }
+  }
+};
+
+class ReductionKernel {
+ public:
+  ReductionKernel(Kernel& kernel, const Reduction& reduction, const Geometry& geometry)
+      : kernel_(kernel), reduction_(reduction), geometry_(geometry) {
+    const int64_t teams = kThreads / geometry.team;
+    Value team = kernel.thread();
+    member_ = kernel.u32(0);
+    if (geometry.team > 1) {
+      const int64_t inner = reduction.along_rows ? geometry.team : teams;
+      const Value low = kernel.thread() & kernel.uniform(inner - 1);
+      const Value high = kernel.thread() >> kernel.uniform(std::countr_zero<uint64_t>(inner));
+      member_ = reduction.along_rows ? low : high;
+      team = reduction.along_rows ? high : low;
+    }
+    Value block = kernel.group();
+    split_ = kernel.u32(0);
+    if (geometry.splits > 1) {
+      const Divisor blocks = kernel.divisor(geometry.blocks);
+      split_ = blocks.quotient(block);
+      block = blocks.remainder(block);
+    }
+    output_ = multiply_add(block, kernel.uniform(teams), team) * geometry.output_width;
+    is_real_ = output_ < kernel.uniform(reduction.outputs);
+  }
+
+  // The sink's formula counts the splits as its second group.
+  void emit(const Access& result, const Sink& sink) {
+    std::vector<Values> totals = accumulate();
+    if (geometry_.team > 1) combine_team(totals);
+    kernel_.when(is_real_ & equal(member_, 0), [&] {
+      Formula formula(kernel_, {reduction_.outputs, geometry_.splits}, 0, geometry_.output_width);
+      Refs results(totals.size());
+      for (Ref& parameter : results) parameter = formula.parameter();
+      sink(formula, results, result.index, formula.inside(result, {}));
+      Frame(formula, {output_, split_}, totals).run_stores();
+    });
+  }
+
+ private:
+  std::vector<Values> accumulate() {
+    const int width = geometry_.output_width * geometry_.element_width;
+    Formula formula(kernel_, {reduction_.outputs, reduction_.length},
+                    reduction_.along_rows ? Reduction::kElement : Reduction::kOutput, width);
+    Refs elements;
+    std::vector<std::vector<Variable>> running;
+    for (const auto& [combiner, dtype, element] : reduction_.totals) {
+      elements.push_back(element(formula));
+      auto& lanes = running.emplace_back();
+      for (int i = 0; i < width; ++i)
+        lanes.emplace_back(constant_of(kernel_, identity_of(combiner, dtype)));
+    }
+    const Value place = multiply_add(split_, kernel_.uniform(geometry_.team), member_);
+    const Value end = select(is_real_, kernel_.uniform(reduction_.length), 0);
+    const Value step = kernel_.uniform(geometry_.splits * geometry_.team * geometry_.element_width);
+    kernel_.loop(place * geometry_.element_width, end, step, [&](Value position) {
+      Frame frame(formula, {output_, position});
+      frame.start_loads();
+      for (size_t t = 0; t < running.size(); ++t) {
+        for (int i = 0; i < width; ++i) {
+          const Value next = frame.lane(elements[t], i);
+          running[t][i].set(combine(reduction_.totals[t].combiner, running[t][i].get(), next));
+        }
+      }
+    });
+
+    std::vector<Values> totals(running.size());
+    for (size_t t = 0; t < running.size(); ++t) {
+      for (const Variable& lane : running[t]) {
+        if (totals[t].size() < static_cast<size_t>(geometry_.output_width)) {
+          totals[t].push_back(lane.get());
+        } else {
+          totals[t][0] = combine(reduction_.totals[t].combiner, totals[t][0], lane.get());
+        }
+      }
+    }
+    return totals;
+  }
+
+  // Leaves each team's totals with its first member.
+  void combine_team(std::vector<Values>& totals) {
+    const auto converted = [](Values values, DType dtype) {
+      for (Value& value : values) value = convert(value, dtype);
+      return values;
+    };
+    const Value thread = kernel_.thread();
+    std::vector<SharedArray> shared;
+    for (const Values& total : totals) {
+      const DType dtype = total[0].dtype == DType::boolean ? DType::u32 : total[0].dtype;
+      shared.emplace_back(kernel_, dtype, geometry_.output_width, kThreads)
+          .set(thread, converted(total, dtype));
+    }
+    const Value spacing = kernel_.uniform(reduction_.along_rows ? 1 : kThreads / geometry_.team);
+    const Variable half(kernel_.uniform(geometry_.team / 2));
+    const auto fold = [&] {
+      for (size_t t = 0; t < totals.size(); ++t) {
+        Values mine = shared[t].get(thread);
+        const Values theirs = shared[t].get(multiply_add(half.get(), spacing, thread));
+        for (size_t i = 0; i < mine.size(); ++i) {
+          mine[i] = combine(reduction_.totals[t].combiner, mine[i], theirs[i]);
+        }
+        shared[t].set(thread, mine);
+      }
+    };
+    kernel_.loop_while([&] { return half.get() > 0; },
+                       [&] {
+                         kernel_.barrier();
+                         kernel_.when(member_ < half.get(), fold);
+                         half.set(half.get() >> 1);
+                       });
+    for (size_t t = 0; t < totals.size(); ++t) {
+      totals[t] = converted(shared[t].get(thread), totals[t][0].dtype);
+    }
+  }
+
+  Kernel& kernel_;
+  const Reduction& reduction_;
+  const Geometry& geometry_;
+  Value member_;
+  Value split_;
+  Value output_;
+  Value is_real_;
+};
+
+Affine partial_index(int64_t outputs, int64_t parts) {
+  return Affine::count(Reduction::kOutput, outputs) +
+         Affine::count(Reduction::kElement, parts) * outputs;
+}
+
+}  // namespace
+
+void plan_reduction(Planner& planner, const Reduction& reduction) {
+  const Geometry geometry(reduction, planner.device());
+  const auto launch = [&](const Access& result, const Sink& sink) {
+    planner.launch(
+        reduction.name, kThreads, geometry.blocks * geometry.splits,
+        [&](Kernel& kernel) { ReductionKernel(kernel, reduction, geometry).emit(result, sink); });
+  };
+  if (geometry.splits == 1) return launch(reduction.result, reduction.sink);
+
+  std::vector<Array> partials;
+  for (const Reduction::Total& total : reduction.totals) {
+    partials.push_back(
+        planner.temporary(register_type(total.dtype), geometry.splits * reduction.outputs));
+  }
+  launch({partial_index(reduction.outputs, geometry.splits)}, sink_of(partials));
+  plan_merge(planner, reduction, partials, geometry.splits);
+}
+
+void plan_merge(Planner& planner, Reduction reduction, const std::vector<Array>& partials,
+                int64_t parts) {
+  reduction.name += " (merge)";
+  reduction.length = parts;
+  reduction.along_rows = reduction.outputs == 1;
+  const Affine index = partial_index(reduction.outputs, parts);
+  for (size_t i = 0; i < partials.size(); ++i) {
+    reduction.totals[i].element = [&, i](Formula& formula) {
+      return formula.load(partials[i], index, {});
+    };
+  }
+  plan_reduction(planner, reduction);
+}
+
+}  // namespace sterling::vulkan

@@ -1,0 +1,122 @@
+// Scatter without atomics, so that it repeats bit for bit. The updates are sorted by row, and each
+// element of the result gathers its own range of them. A tree of partial totals keeps a row with
+// very many updates from falling to one thread.
+#include "engine/vulkan/kernels/anchors.h"
+#include "engine/vulkan/kernels/reduce.h"
+#include "engine/vulkan/kernels/sort.h"
+
+namespace sterling::vulkan {
+namespace {
+
+using spirv::Variable;
+
+constexpr int64_t kFanOut = 32;
+
+class Scatter {
+ public:
+  explicit Scatter(const Anchor& anchor)
+      : anchor_(anchor),
+        planner_(anchor.planner),
+        combiner_(anchor.node.as<ir::Reduction>().combiner),
+        rows_(anchor.shape()[0]),
+        columns_(anchor.shape()[1]),
+        count_(anchor.shape(1)[0]) {}
+
+  void plan() {
+    // A key is a row above an update's number. Indices out of range go to the row after the last.
+    keys_ = plan_sort(planner_, count_, [&](Kernel& kernel, Value number) {
+      const Value row =
+          convert(convert(kernel.read(anchor_.array(1), number), DType::i64), DType::u64);
+      return lesser(row, convert(kernel.uniform(rows_), DType::u64)) << 32 |
+             convert(number, DType::u64);
+    });
+    if (combiner_ != ir::Combiner::last) plan_tree();
+    const int width = lanes_for(columns_);
+    const int64_t elements = rows_ * columns_;
+    planner_.launch_each("scatter", elements / width, [&](Kernel& kernel, Value thread) {
+      const Value element = thread * width;
+      const Values merged = gather_updates(kernel, element, width);
+      Formula formula(kernel, {elements}, 0, width);
+      anchor_.sink(formula, {formula.parameter()}, Affine::count(0, elements), {});
+      Frame(formula, {element}, {merged}).run_stores();
+    });
+  }
+
+ private:
+  // Each level totals the whole runs of kFanOut rows of the one below.
+  void plan_tree() {
+    for (int64_t runs = count_ / kFanOut; runs > 0; runs /= kFanOut) {
+      const Coordinates at = digits(Reduction::kOutput, {runs, columns_});
+      const Affine row = at[0] * kFanOut + Affine::count(Reduction::kElement, kFanOut);
+      const auto element = [&](Formula& formula) {
+        if (!levels_.empty()) return formula.load(levels_.back(), row * columns_ + at[1], {});
+        const Ref number = formula.map({formula.load(keys_, row, {})}, [](const Values& key) {
+          return convert(key[0], DType::u32);
+        });
+        return formula.load(anchor_.array(2), formula.as_count(number, count_) * columns_ + at[1],
+                            {});
+      };
+      const Array level = planner_.temporary(register_type(anchor_.dtype()), runs * columns_);
+      plan_reduction(planner_, {.name = "scatter (totals)",
+                                .outputs = runs * columns_,
+                                .length = kFanOut,
+                                .totals = {{combiner_, anchor_.dtype(), element}},
+                                .result = {Affine::count(Reduction::kOutput, runs * columns_)},
+                                .sink = sink_of({level})});
+      levels_.push_back(level);
+    }
+  }
+
+  Values gather_updates(Kernel& kernel, Value element, int width) const {
+    const Divisor columns = kernel.divisor(columns_);
+    const Value row = convert(columns.quotient(element), DType::u64);
+    const Value column = columns.remainder(element);
+    const Value count = kernel.uniform(count_);
+    Value begin = count_below(kernel, keys_, kernel.u32(0), count, row << 32);
+    Value end = count_below(kernel, keys_, kernel.u32(0), count, (row + 1) << 32);
+    if (combiner_ == ir::Combiner::last) begin = select(begin < end, end - 1, end);
+
+    std::vector<Variable> totals;
+    for (const Value& base : kernel.read(anchor_.array(0), element, width))
+      totals.emplace_back(base);
+    const auto merge = [&](size_t level, Value from, Value to) {
+      kernel.loop(from, to, kernel.u32(1), [&](Value i) {
+        const Value source = level == 0 ? convert(kernel.read(keys_, i), DType::u32) : i;
+        const Values next = kernel.read(level == 0 ? anchor_.array(2) : levels_[level - 1],
+                                        multiply_add(source, columns.number, column), width);
+        for (int lane = 0; lane < width; ++lane) {
+          totals[lane].set(combine(combiner_, totals[lane].get(), next[lane]));
+        }
+      });
+    };
+    for (size_t level = 0; level < levels_.size(); ++level) {
+      // The ragged ends are taken here, and the whole runs between them one level up.
+      const Value whole_begin = lesser((begin + (kFanOut - 1)) / kFanOut * kFanOut, end);
+      const Value whole_end = greater(end / kFanOut * kFanOut, whole_begin);
+      merge(level, begin, whole_begin);
+      merge(level, whole_end, end);
+      begin = whole_begin / kFanOut;
+      end = whole_end / kFanOut;
+    }
+    merge(levels_.size(), begin, end);
+
+    Values lanes;
+    for (const Variable& total : totals) lanes.push_back(total.get());
+    return lanes;
+  }
+
+  const Anchor& anchor_;
+  Planner& planner_;
+  ir::Combiner combiner_;
+  int64_t rows_;
+  int64_t columns_;
+  int64_t count_;
+  Array keys_{};
+  std::vector<Array> levels_;
+};
+
+}  // namespace
+
+void plan_scatter(const Anchor& anchor) { Scatter(anchor).plan(); }
+
+}  // namespace sterling::vulkan

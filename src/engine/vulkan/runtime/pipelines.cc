@@ -1,0 +1,78 @@
+#include "engine/vulkan/runtime/pipelines.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <thread>
+
+#include "ir/error.h"
+
+namespace sterling::vulkan {
+namespace {
+
+void dump(const Spirv& module) {
+  const char* folder = std::getenv("STERLING_VULKAN_DUMP");
+  if (folder == nullptr) return;
+  const std::string_view bytes(reinterpret_cast<const char*>(module.data()), 4 * module.size());
+  const size_t hash = std::hash<std::string_view>()(bytes);
+  std::ofstream(formatted("{}/{:016x}.spv", folder, hash), std::ios::binary) << bytes;
+}
+
+}  // namespace
+
+Pipelines::~Pipelines() {
+  for (auto& [module, entry] : table_) vkDestroyPipeline(device_.handle(), entry.pipeline, nullptr);
+}
+
+std::vector<VkPipeline> Pipelines::get(std::span<const Spirv* const> modules) {
+  std::vector<Table::value_type*> slots;
+  std::vector<Table::value_type*> missing;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const Spirv* module : modules) {
+      auto* slot = slots.emplace_back(&*table_.try_emplace(*module).first);
+      if (slot->second.pipeline != VK_NULL_HANDLE) continue;
+      if (std::find(missing.begin(), missing.end(), slot) == missing.end()) missing.push_back(slot);
+    }
+  }
+
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = next++; i < missing.size(); i = next++) build(*missing[i]);
+  };
+  std::vector<std::future<void>> helpers;
+  const size_t threads = std::min<size_t>(missing.size(), std::thread::hardware_concurrency());
+  for (size_t i = 1; i < threads; ++i) helpers.push_back(std::async(std::launch::async, work));
+  work();
+  for (auto& helper : helpers) helper.get();
+
+  std::vector<VkPipeline> pipelines;
+  pipelines.reserve(slots.size());
+  for (const auto* slot : slots) pipelines.push_back(slot->second.pipeline);
+  return pipelines;
+}
+
+void Pipelines::build(Table::value_type& slot) {
+  auto& [module, entry] = slot;
+  const std::lock_guard lock(entry.building);
+  if (entry.pipeline != VK_NULL_HANDLE) return;
+  dump(module);
+  const VkShaderModuleCreateInfo source{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                                        .codeSize = 4 * module.size(),
+                                        .pCode = module.data()};
+  const Owned<VkShaderModule> shader(device_, source, vkCreateShaderModule, vkDestroyShaderModule);
+  const VkComputePipelineCreateInfo info{
+      .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+      .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+                .module = *shader,
+                .pName = "main"},
+      .layout = device_.pipeline_layout()};
+  VkPipeline pipeline = VK_NULL_HANDLE;
+  check(vkCreateComputePipelines(device_.handle(), VK_NULL_HANDLE, 1, &info, nullptr, &pipeline),
+        "building a kernel");
+  entry.pipeline = pipeline;
+  ++built_;
+}
+
+}  // namespace sterling::vulkan

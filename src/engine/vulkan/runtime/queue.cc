@@ -1,0 +1,173 @@
+#include "engine/vulkan/runtime/queue.h"
+
+#include <algorithm>
+
+#include "ir/error.h"
+
+namespace sterling::vulkan {
+namespace {
+
+// The host may run this many batches ahead of the device.
+constexpr size_t kBatches = 16;
+constexpr size_t kCommandsPerBatch = 48;
+constexpr size_t kCommandsWorthSubmitting = 16;
+
+void ensure_inside(const BufferRange& range) {
+  ensure(range.buffer && range.offset + range.size <= range.buffer->size(),
+         "{} bytes at {} lie outside their buffer", range.size, range.offset);
+}
+
+}  // namespace
+
+Queue::Queue(const std::shared_ptr<const Device>& device)
+    : device_(device), pool_(std::make_shared<MemoryPool>(device)) {
+  for (size_t i = 0; i < kBatches; ++i) batches_.emplace_back(*device);
+  batch().begin();
+}
+
+Queue::~Queue() { vkDeviceWaitIdle(device_->handle()); }
+
+std::unique_lock<std::mutex> Queue::lock() {
+  std::unique_lock held(mutex_);
+  if (failure_) std::rethrow_exception(failure_);
+  return held;
+}
+
+template <typename Work>
+void Queue::keeping_failure(Work work) {
+  try {
+    work();
+  } catch (...) {
+    failure_ = std::current_exception();
+    throw;
+  }
+}
+
+Buffer Queue::allocate(size_t size) {
+  std::optional<Block> block = pool_->take(size);
+  if (!block && pool_->resting_bytes() > 0) {
+    barrier();
+    block = pool_->take(size);
+  }
+  if (!block && pool_->grow(size)) block = pool_->take(size);
+  if (!block) {
+    synchronize();
+    pool_->shrink();
+    if (pool_->grow(size)) block = pool_->take(size);
+  }
+  if (!block) {
+    const DeviceInfo& info = device_->adapter().info;
+    fail(ErrorCode::resource_exhausted,
+         "out of memory on {}: {} more bytes are needed, and {} of {} are in use", info.name, size,
+         pool_->bytes_in_use(), info.memory_bytes);
+  }
+  return std::make_shared<DeviceStorage>(pool_, *block, size);
+}
+
+void Queue::before_reading(const Buffer& buffer) {
+  if (DeviceStorage::of(buffer).written_in_epoch_ == epoch_) barrier();
+}
+
+void Queue::after_writing(const Buffer& buffer) const {
+  DeviceStorage::of(buffer).written_in_epoch_ = epoch_;
+}
+
+void Queue::barrier() {
+  if (batch().commands() > commands_before_epoch_) batch().barrier();
+  end_epoch();
+}
+
+void Queue::end_epoch() {
+  ++epoch_;
+  commands_before_epoch_ = batch().commands();
+  pool_->recycle();
+}
+
+void Queue::submit() {
+  if (batch().commands() == 0) return;
+  keeping_failure([&] {
+    batch().submit();
+    current_ = (current_ + 1) % kBatches;
+    batch().begin();
+  });
+  end_epoch();
+}
+
+void Queue::keep_busy() {
+  if (batch().commands() >= kCommandsWorthSubmitting) submit();
+}
+
+void Queue::synchronize() {
+  submit();
+  keeping_failure([&] {
+    for (size_t i = 1; i < kBatches; ++i) batches_[(current_ + i) % kBatches].finish();
+  });
+  end_epoch();
+}
+
+size_t Queue::staging_room() {
+  if (batch().staging_room() == 0) submit();
+  return batch().staging_room();
+}
+
+Buffer Queue::upload(std::span<const std::byte> data) {
+  if (data.empty()) return nullptr;
+  Buffer buffer = allocate(data.size());
+  const Block& block = DeviceStorage::of(buffer).block();
+  for (size_t done = 0; done < data.size();) {
+    const size_t size = std::min(data.size() - done, staging_room());
+    batch().upload(data.subspan(done, size), block.buffer, block.offset + done);
+    done += size;
+  }
+  after_writing(buffer);
+  return buffer;
+}
+
+void Queue::download(std::span<const Download> downloads) {
+  for (const Download& download : downloads) {
+    if (download.source.size > 0) ensure_inside(download.source);
+  }
+  for (const auto& [source, destination] : downloads) {
+    if (source.size == 0) continue;
+    before_reading(source.buffer);
+    const Block& block = DeviceStorage::of(source.buffer).block();
+    for (size_t done = 0; done < source.size;) {
+      const size_t size = std::min(source.size - done, staging_room());
+      batch().download(block.buffer, block.offset + source.offset + done,
+                       {destination + done, size});
+      done += size;
+    }
+  }
+  synchronize();
+}
+
+Buffer Queue::join(std::span<const BufferRange> ranges) {
+  size_t size = 0;
+  for (const BufferRange& range : ranges) {
+    if (range.size == 0) continue;
+    ensure_inside(range);
+    before_reading(range.buffer);
+    size += range.size;
+  }
+  if (size == 0) return nullptr;
+  Buffer joined = allocate(size);
+  const Block& to = DeviceStorage::of(joined).block();
+  uint64_t offset = to.offset;
+  for (const BufferRange& range : ranges) {
+    if (range.size == 0) continue;
+    const Block& from = DeviceStorage::of(range.buffer).block();
+    batch().copy(from.buffer, to.buffer, {from.offset + range.offset, offset, range.size});
+    offset += range.size;
+  }
+  after_writing(joined);
+  keep_busy();
+  return joined;
+}
+
+std::span<uint32_t> Queue::dispatch(VkPipeline pipeline, const Grid& grid, size_t argument_words) {
+  if (batch().commands() >= kCommandsPerBatch || !batch().has_argument_room()) submit();
+  ++dispatches_;
+  return batch().dispatch(pipeline, grid, argument_words);
+}
+
+}  // namespace sterling::vulkan

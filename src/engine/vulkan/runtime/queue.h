@@ -1,0 +1,81 @@
+// The device's one ordered queue. Commands between two barriers form an epoch and may overlap.
+// Values are immutable and freed memory rests until the epoch ends, so the only hazard left is
+// reading what the same epoch wrote.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <exception>
+
+#include "engine/vulkan/runtime/batch.h"
+#include "engine/vulkan/runtime/memory_pool.h"
+
+namespace sterling::vulkan {
+
+class DeviceStorage : public Storage {
+ public:
+  DeviceStorage(std::shared_ptr<MemoryPool> pool, const Block& block, size_t size)
+      : Storage(size), pool_(std::move(pool)), block_(block) {}
+  ~DeviceStorage() override { pool_->give_back(block_); }
+
+  static const DeviceStorage& of(const Buffer& buffer) {
+    return static_cast<const DeviceStorage&>(*buffer);
+  }
+  const Block& block() const { return block_; }
+
+ private:
+  friend class Queue;
+
+  std::shared_ptr<MemoryPool> pool_;
+  Block block_;
+  mutable uint64_t written_in_epoch_ = 0;
+};
+
+// Hold `lock()` around every other call but the counters'.
+class Queue {
+ public:
+  explicit Queue(const std::shared_ptr<const Device>& device);
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+  ~Queue();
+
+  // Throws again any failure that has cost queued work, since later values may depend on it.
+  std::unique_lock<std::mutex> lock();
+
+  Buffer allocate(size_t size);
+  void before_reading(const Buffer& buffer);
+  void after_writing(const Buffer& buffer) const;
+  void barrier();
+
+  Buffer upload(std::span<const std::byte> data);
+  void download(std::span<const Download> downloads);
+  Buffer join(std::span<const BufferRange> ranges);
+  // Returns where the caller must write the kernel's arguments, before any other call.
+  std::span<uint32_t> dispatch(VkPipeline pipeline, const Grid& grid, size_t argument_words);
+  // Submits what is recorded if that is enough to be worth a submission.
+  void keep_busy();
+  void synchronize();
+
+  const MemoryPool& pool() const { return *pool_; }
+  uint64_t dispatches() const { return dispatches_; }
+
+ private:
+  Batch& batch() { return batches_[current_]; }
+  size_t staging_room();
+  void submit();
+  void end_epoch();
+  template <typename Work>
+  void keeping_failure(Work work);
+
+  std::shared_ptr<const Device> device_;
+  std::shared_ptr<MemoryPool> pool_;
+  std::mutex mutex_;
+  std::deque<Batch> batches_;
+  size_t current_ = 0;
+  uint64_t epoch_ = 1;
+  size_t commands_before_epoch_ = 0;
+  std::exception_ptr failure_;
+  std::atomic<uint64_t> dispatches_ = 0;
+};
+
+}  // namespace sterling::vulkan

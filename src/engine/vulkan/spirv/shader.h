@@ -1,0 +1,106 @@
+// Writes the code of a compute shader. Equal pure instructions are emitted once, and outside any
+// loop that they do not depend on, so generators can repeat index arithmetic freely.
+#pragma once
+
+#include <functional>
+
+#include "engine/vulkan/spirv/module.h"
+
+namespace sterling::spirv {
+
+class Shader;
+
+// A bool, or an integer or float of 32 or 64 bits. "value.h" has its operators.
+struct Value {
+  Shader* shader = nullptr;
+  Id id = 0;
+  DType dtype = DType::u32;
+};
+
+using Values = std::vector<Value>;
+
+class Variable {
+ public:
+  explicit Variable(Value initial);
+  Value get() const;
+  void set(Value value) const;
+
+ private:
+  Value pointer_;
+};
+
+// Workgroup memory, in elements of `width` values.
+class SharedArray {
+ public:
+  SharedArray(Shader& shader, DType dtype, int width, uint32_t count);
+  Values get(Value index) const;
+  void set(Value index, const Values& values) const;
+
+ private:
+  Id element(Value index) const;
+
+  Value array_;
+  int width_;
+};
+
+class Shader {
+ public:
+  Shader() : scopes_(1) {}
+  Shader(const Shader&) = delete;
+  Shader& operator=(const Shader&) = delete;
+
+  Module& module() { return module_; }
+
+  Value constant_bits(DType dtype, uint64_t bits);
+  Value u32(uint32_t number) { return constant_bits(DType::u32, number); }
+  Value built_in(spv::BuiltIn which, uint32_t component);
+  // A word of the uniform block.
+  Value argument(uint32_t index);
+
+  // Elements [index, index + width) of an array in device memory; `index` is a multiple of `width`.
+  // Types narrower than 32 bits must be unsigned, and are held as uint32.
+  Values load(Value address, DType dtype, Value index, int width);
+  void store(Value address, DType dtype, Value index, const Values& values);
+
+  void when(Value condition, const std::function<void()>& body);
+  void loop_while(const std::function<Value()>& condition, const std::function<void()>& body);
+  void loop(Value begin, Value end, Value step, const std::function<void(Value)>& body);
+  // Puts the pure instructions of `body` as early as their operands allow, even past a `when`.
+  void at_entry(const std::function<void()>& body);
+  // Joins the workgroup's threads, and their writes to shared memory.
+  void barrier();
+
+  // An instruction without effects. `operands` are ids, and `literals` follow them. An `exact`
+  // float result may not be fused or reordered by the driver.
+  Id pure(spv::Op op, Id type, const Words& operands, const Words& literals = {},
+          bool exact = false);
+  // An instruction that stays where it is written.
+  Id ordered(spv::Op op, Id type, const Words& operands);
+  void statement(spv::Op op, const Words& operands);
+  Id local(Id type);
+  Id pack(const Values& values);
+  Values unpack(Id packed, DType dtype, int width);
+
+  Words finish(uint32_t threads);
+
+ private:
+  struct Scope {
+    Words code;
+    std::map<Words, Id> known;
+    bool is_conditional = false;  // nothing moves out, as it might not have been needed
+  };
+
+  Id emit(size_t depth, spv::Op op, Id type, const Words& operands);
+  Id pointer_into(Value address, DType dtype, Value index, int width);
+  void nested(bool is_conditional, const std::function<void()>& body);
+
+  Module module_;
+  std::vector<Scope> scopes_;
+  std::vector<size_t> depth_of_;  // by id
+  std::map<spv::BuiltIn, Id> built_ins_;
+  Words locals_;
+  Id arguments_ = 0;
+  bool hoists_fully_ = false;
+};
+
+}  // namespace sterling::spirv

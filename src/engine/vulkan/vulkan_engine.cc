@@ -1,0 +1,59 @@
+#include "engine/vulkan/vulkan_engine.h"
+
+#include "engine/vulkan/compiler.h"
+#include "engine/vulkan/executable.h"
+
+namespace sterling::vulkan {
+namespace {
+
+class VulkanEngine : public Engine {
+ public:
+  explicit VulkanEngine(Adapter adapter)
+      : runtime_(std::make_shared<Runtime>(std::move(adapter))) {}
+
+  const DeviceInfo& info() const override { return runtime_->device->adapter().info; }
+
+  EngineCounters counters() const override {
+    return {.dispatches = queue().dispatches(),
+            .compiles = runtime_->pipelines.built(),
+            .bytes_in_use = queue().pool().bytes_in_use(),
+            .peak_bytes = queue().pool().peak_bytes()};
+  }
+
+  Buffer upload(std::span<const std::byte> data) override {
+    const auto lock = queue().lock();
+    return queue().upload(data);
+  }
+
+  void download(std::span<const Download> downloads) override {
+    const auto lock = queue().lock();
+    queue().download(downloads);
+  }
+
+  Buffer join(std::span<const BufferRange> ranges) override {
+    const auto lock = queue().lock();
+    return queue().join(ranges);
+  }
+
+  std::unique_ptr<Executable> compile(const ir::Program& program) override {
+    return load(runtime_, plan_program(program, runtime_->device->adapter().capabilities));
+  }
+
+  void synchronize() override {
+    const auto lock = queue().lock();
+    queue().synchronize();
+  }
+
+ private:
+  Queue& queue() const { return runtime_->queue; }
+
+  std::shared_ptr<Runtime> runtime_;
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> open_engine(bool accept_software) {
+  return std::make_unique<VulkanEngine>(choose_adapter(accept_software));
+}
+
+}  // namespace sterling::vulkan
