@@ -15,3 +15,17 @@ sterling_headers(sterling_fmt fmt/format.h libfmt-dev fmt)
 target_compile_definitions(sterling_fmt INTERFACE FMT_HEADER_ONLY)
 
 find_package(Threads REQUIRED)
+
+# Sets `result` to the folder of an installed Python package, without importing it; else to "".
+function(sterling_find_python_package package result)
+  if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
+    set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python)
+  endif()
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c
+      "import importlib.util as u; print(list(u.find_spec('${package}').submodule_search_locations)[0])"
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/cmake
+    OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  set(${result} ${folder} PARENT_SCOPE)
+endfunction()

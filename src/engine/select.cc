@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/host/host_engine.h"
+#include "engine/mlx/mlx_engine.h"
 #include "engine/vulkan/vulkan_engine.h"
 #include "ir/error.h"
 
@@ -19,6 +20,8 @@ struct Candidate {
 // In order of preference.
 std::vector<Candidate> candidates() {
   return {
+      {"mlx", [](bool accept_software) { return mlx::open_engine(accept_software); },
+       mlx::kHasMetal},
       {"vulkan", vulkan::open_engine},
       {"host", [](bool) { return host::open_engine(); }, false},
   };

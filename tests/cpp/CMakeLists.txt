@@ -13,10 +13,16 @@ function(sterling_test target)
   sterling_configure(${target})
   target_link_libraries(${target} PRIVATE sterling_test_support GTest::gtest_main)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-  add_test(NAME ${target} COMMAND ${target} --gtest_brief=1)
+endfunction()
+
+function(sterling_run name target filter)
+  add_test(NAME ${name} COMMAND ${target} --gtest_brief=1 --gtest_filter=${filter})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT
+    "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache;MLX_CPU_CACHE_DIR=${PROJECT_BINARY_DIR}/cache/mlx")
 endfunction()
 
 sterling_test(unit_tests unit/host_test.cc unit/ir_test.cc unit/reference_test.cc)
+sterling_run(units unit_tests *)
 
 sterling_test(engine_tests
   conformance/combining_test.cc
@@ -28,3 +34,15 @@ sterling_test(engine_tests
   conformance/views_test.cc
   conformance/windows_test.cc)
 target_link_libraries(engine_tests PRIVATE sterling_host sterling_vulkan)
+sterling_run(engines engine_tests -*/mlx_fused)
+
+if(TARGET sterling_mlx_module)
+  target_link_libraries(engine_tests PRIVATE sterling_mlx)
+  target_compile_definitions(engine_tests PRIVATE STERLING_HAS_MLX)
+  if(APPLE)
+    sterling_run(mlx_fused engine_tests */mlx_fused)
+  else()
+    # MLX's CPU back end spends a second in the C++ compiler on each fused kernel.
+    sterling_run(mlx_fused engine_tests *.Random*/mlx_fused:*.Constants*/mlx_fused)
+  endif()
+endif()

@@ -23,7 +23,8 @@ TEST_P(Conformance, EveryCombinerOnEveryType) {
       Tensors outputs = {scatter(Combiner::last, base, rows, x)};
       for (Combiner how : combiners_for(dtype)) {
         outputs.insert(outputs.end(), {reduce(how, x, {0}), reduce(how, x, {1}), scan(how, x, 0),
-                                       scan(how, x, 1), scatter(how, base, rows, x)});
+                                       scan(how, x, 1)});
+        check(so_far({scatter(how, base, rows, x)}));  // apart, since Metal lacks one of them
       }
       check(outputs);
     }

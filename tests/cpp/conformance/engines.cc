@@ -1,6 +1,7 @@
 #include "conformance/engines.h"
 
 #include "engine/host/host_engine.h"
+#include "engine/mlx/mlx_engine.h"
 #include "engine/vulkan/vulkan_engine.h"
 
 namespace sterling::testing {
@@ -16,12 +17,30 @@ bool hard_float64_math(const ir::Program& /*program*/, const ir::Node& node) {
           node.prim == Prim::erf || node.prim == Prim::erfc);
 }
 
+[[maybe_unused]] bool beyond_metal(const ir::Program& program, const ir::Node& node) {
+  const DType to = node.type.dtype;
+  const DType from = node.operands.empty() ? to : program[node.operands[0]].type.dtype;
+  if (node.prim == Prim::scatter) {
+    const ir::Combiner how = node.as<ir::Reduction>().combiner;
+    return to == DType::f64 ? how != ir::Combiner::last
+                            : size_of(to) == 8 && how == ir::Combiner::product;
+  }
+  if (node.prim == Prim::cast) return to == DType::f64 && is_integer(from) && size_of(from) >= 4;
+  const bool only_moves = node.operands.empty() || node.prim == Prim::bitcast ||
+                          (node.prim >= Prim::select && node.prim <= Prim::reinterpret);
+  return !only_moves && (from == DType::f64 || to == DType::f64);
+}
+
 }  // namespace
 
 const std::vector<EngineUnderTest>& engines_under_test() {
   static const std::vector<EngineUnderTest> kEngines = {
       {"host", host::open_engine, nothing},
       {"vulkan", [] { return vulkan::open_engine(true); }, hard_float64_math},
+#ifdef STERLING_HAS_MLX
+      {"mlx", [] { return mlx::open_engine(true, false); }, beyond_metal},
+      {"mlx_fused", [] { return mlx::open_engine(true, true); }, beyond_metal, 10},
+#endif
   };
   return kEngines;
 }

@@ -11,6 +11,8 @@ struct EngineUnderTest {
   std::function<std::unique_ptr<Engine>()> open;
   // Whether this node entitles the engine to throw Unsupported for the program that holds it.
   bool (*may_refuse)(const ir::Program& program, const ir::Node& node);
+  // An engine that compiles slowly takes only every nth random program.
+  uint64_t seed_step = 1;
 };
 
 const std::vector<EngineUnderTest>& engines_under_test();

@@ -24,6 +24,7 @@ class Conformance : public ::testing::TestWithParam<size_t> {
   // Checks a program over the inputs made so far, and starts the next.
   void check(const ir::Tensors& outputs);
   Sample finish(const ir::Tensors& outputs);
+  Sample so_far(const ir::Tensors& outputs) const { return sample_->finish(outputs); }
   ir::Tensor input(Literal value) { return sample_->input(std::move(value)); }
   ir::Tensor input(DType dtype, const Shape& shape, Data data = Data::ordinary) {
     return input(random_.literal({dtype, shape}, data));

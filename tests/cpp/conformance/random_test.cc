@@ -14,12 +14,13 @@ uint64_t setting(const char* name, uint64_t otherwise) {
 TEST_P(Conformance, RandomPrograms) {
   const uint64_t first = setting("STERLING_TEST_SEED", 0);
   const uint64_t count = setting("STERLING_TEST_PROGRAMS", 300);
+  const uint64_t step = engines_under_test()[GetParam()].seed_step;
   uint64_t refused = 0;
-  for (uint64_t seed = first; seed < first + count; ++seed) {
+  for (uint64_t seed = first; seed < first + count; seed += step) {
     SCOPED_TRACE(formatted("STERLING_TEST_SEED={} STERLING_TEST_PROGRAMS=1", seed));
     if (!check(random_program(seed))) ++refused;
   }
-  EXPECT_LE(refused, 1 + count / 5);
+  EXPECT_LE(refused, 1 + count / step / 5);
 }
 
 }  // namespace

@@ -1,0 +1,59 @@
+# The one release of MLX that the module is built against and accepts. pyproject.toml pins it.
+set(mlx_version 0.32.5)
+
+# The part inside the plug-in, which needs nothing of MLX.
+sterling_library(sterling_mlx STATIC
+  legalize.cc
+  legalize_arithmetic.cc
+  legalize_combining.cc
+  legalize_windows.cc
+  loader.cc
+  mlx_engine.cc)
+target_compile_definitions(sterling_mlx PRIVATE STERLING_MLX_VERSION="${mlx_version}")
+target_link_libraries(sterling_mlx PUBLIC sterling_rewrite sterling_self_test ${CMAKE_DL_LIBS})
+
+if(NOT STERLING_MLX_DIR)
+  sterling_find_python_package(mlx STERLING_MLX_DIR)
+endif()
+set(mlx_library ${STERLING_MLX_DIR}/lib/libmlx${CMAKE_SHARED_LIBRARY_SUFFIX})
+set(found_version "")
+if(EXISTS ${mlx_library})
+  file(STRINGS ${STERLING_MLX_DIR}/include/mlx/version.h found_version
+    REGEX "define MLX_VERSION_(MAJOR|MINOR|PATCH) ")
+  list(TRANSFORM found_version REPLACE "[^0-9]" "")
+  list(JOIN found_version . found_version)
+endif()
+if(NOT found_version STREQUAL mlx_version)
+  if(APPLE AND CMAKE_SYSTEM_PROCESSOR STREQUAL "arm64")
+    message(FATAL_ERROR "Metal needs MLX. Run `pip install mlx-metal==${mlx_version}`.")
+  endif()
+  message(STATUS "MLX ${mlx_version} is not installed, so its engine is left out")
+  return()
+endif()
+
+sterling_library(sterling_mlx_module MODULE
+  module/backend.cc
+  module/cpu_math.cc
+  module/function.cc
+  module/owner_thread.cc
+  module/queue.cc
+  module/translate.cc)
+target_include_directories(sterling_mlx_module SYSTEM PRIVATE ${STERLING_MLX_DIR}/include)
+target_link_libraries(sterling_mlx_module PRIVATE sterling_ir ${mlx_library} Threads::Threads)
+add_dependencies(sterling_mlx sterling_mlx_module)
+
+# The build folder mimics site-packages, so that one rule finds the module and MLX in both.
+file(CREATE_LINK ${STERLING_MLX_DIR} ${PROJECT_BINARY_DIR}/mlx SYMBOLIC)
+set_target_properties(sterling_mlx_module PROPERTIES
+  OUTPUT_NAME sterling_mlx
+  SUFFIX ${CMAKE_SHARED_LIBRARY_SUFFIX}
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sterling
+  BUILD_WITH_INSTALL_RPATH ON
+  INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/../mlx/lib)
+if(APPLE)
+  target_link_options(sterling_mlx_module PRIVATE LINKER:-exported_symbol,_sterling_open_mlx)
+else()
+  target_link_options(sterling_mlx_module PRIVATE
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/module/exports.map LINKER:--no-undefined)
+endif()
+install(TARGETS sterling_mlx_module LIBRARY DESTINATION sterling)

@@ -1,0 +1,25 @@
+// The boundary of the module that links against MLX. It is loaded only when this engine is chosen,
+// so that the plug-in itself never depends on MLX's library.
+#pragma once
+
+#include "engine/engine.h"
+
+namespace sterling::mlx {
+
+// Compiles only legal programs (see "legalize.h"). It throws only standard exceptions, because on
+// macOS a type of ours is not the same type in two libraries; std::bad_alloc means out of memory.
+class Backend : public Engine {
+ public:
+  virtual uint64_t max_buffer_bytes() const = 0;
+  // Whether programs compiled from now on fuse their element-wise work.
+  virtual void set_fusion(bool enabled) = 0;
+};
+
+// Loads MLX from the `mlx` package, and the module from the `sterling` package, in this folder.
+// Throws Error, with a reason of one line, if it cannot.
+std::unique_ptr<Backend> load_backend(const std::string& packages);
+
+}  // namespace sterling::mlx
+
+// The module's only export.
+extern "C" __attribute__((visibility("default"))) sterling::mlx::Backend* sterling_open_mlx();

@@ -1,0 +1,29 @@
+#include "engine/mlx/legalize.h"
+
+#include "engine/float64_bits.h"
+#include "ir/error.h"
+
+namespace sterling::mlx {
+namespace {
+
+void refuse_oversize(const ir::Program& program, uint64_t max_buffer_bytes) {
+  for (const ir::Node& node : program.nodes) {
+    if (node.type.elements() > INT32_MAX || node.type.bytes() > max_buffer_bytes) {
+      throw Unsupported(formatted("{} is too large for one Metal buffer", node.type));
+    }
+  }
+}
+
+}  // namespace
+
+ir::Program legalized(const ir::Program& program, uint64_t max_buffer_bytes) {
+  refuse_oversize(program, max_buffer_bytes);
+  ir::Program legal = without_float64(program);
+  for (const auto rule : {legalize_window, legalize_combining, legalize_arithmetic}) {
+    legal = rewritten(legal, rule);
+  }
+  refuse_oversize(legal, max_buffer_bytes);
+  return legal;
+}
+
+}  // namespace sterling::mlx

@@ -1,0 +1,31 @@
+// The gate before MLX. Whatever Metal refuses, lacks or gets silently wrong is either spelled in
+// other primitives here or turned down, on every platform alike, so that tests on Linux cover
+// what a Mac runs. In a legal program:
+//
+//   - there is no float64, and no tensor has 2^31 elements;
+//   - there is no erfc, mul_high, pool or gradient;
+//   - integer div and every rem have non-negative operands, and no integer divisor is 0;
+//   - shift counts, indices (int32) and floats that are cast to integers are in range;
+//   - int32 and int64 arithmetic, whose overflow C++ leaves undefined, is done unsigned;
+//   - sums, products and functions of half types are done in float32;
+//   - scatter is on 4-byte types, and never `last`; matmul is on floats;
+//   - conv has symmetric padding, and is 2-D, or 3-D in one group.
+#pragma once
+
+#include "engine/rewrite.h"
+
+namespace sterling::mlx {
+
+// Throws Unsupported if there is no legal equivalent.
+ir::Program legalized(const ir::Program& program, uint64_t max_buffer_bytes);
+
+// The rules, in the order in which they are applied. Each may use what a later one rewrites.
+ir::Tensor legalize_window(const ir::Node& node, const ir::Tensors& operands);
+ir::Tensor legalize_combining(const ir::Node& node, const ir::Tensors& operands);
+ir::Tensor legalize_arithmetic(const ir::Node& node, const ir::Tensors& operands);
+
+// The most elements that a rule puts into a temporary that is larger than its operands, where it
+// has the choice.
+inline constexpr int64_t kScratchElements = int64_t{1} << 26;
+
+}  // namespace sterling::mlx

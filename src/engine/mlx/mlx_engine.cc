@@ -1,0 +1,128 @@
+#include "engine/mlx/mlx_engine.h"
+
+#include <dlfcn.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <mutex>
+
+#include "engine/mlx/backend.h"
+#include "engine/mlx/legalize.h"
+#include "engine/self_test.h"
+#include "ir/error.h"
+
+namespace sterling::mlx {
+namespace {
+
+template <typename Call>
+auto with_our_errors(Call call) {
+  try {
+    return call();
+  } catch (const std::bad_alloc&) {
+    throw Error(ErrorCode::resource_exhausted, "the GPU is out of memory");
+  } catch (const std::exception& error) {
+    throw Error(ErrorCode::internal, formatted("MLX failed: {}", error.what()));
+  }
+}
+
+class GuardedEngine : public Engine {
+ public:
+  GuardedEngine(std::unique_ptr<Backend> backend, bool fusion)
+      : backend_(std::move(backend)), fusion_(fusion) {}
+
+  const DeviceInfo& info() const override { return backend_->info(); }
+  EngineCounters counters() const override { return backend_->counters(); }
+
+  Buffer upload(std::span<const std::byte> data) override {
+    return with_our_errors([&] { return backend_->upload(data); });
+  }
+  void download(std::span<const Download> downloads) override {
+    with_our_errors([&] { backend_->download(downloads); });
+  }
+  Buffer join(std::span<const BufferRange> ranges) override {
+    return with_our_errors([&] { return backend_->join(ranges); });
+  }
+  void synchronize() override {
+    with_our_errors([&] { backend_->synchronize(); });
+  }
+
+  std::unique_ptr<Executable> compile(const ir::Program& program) override {
+    std::call_once(tested_, [this] { test_device(); });
+    for (const ir::Node& node : program.nodes) {
+      if (faults_.contains(node.prim)) {
+        throw Unsupported(formatted("{} failed this GPU's self-test", name_of(node.prim)));
+      }
+    }
+    return compile_unchecked(program);
+  }
+
+ private:
+  std::unique_ptr<Executable> compile_unchecked(const ir::Program& program) {
+    ir::Program legal = legalized(program, backend_->max_buffer_bytes());
+    return with_our_errors([&] { return backend_->compile(legal); });
+  }
+
+  Faults faults_with_fusion(bool fusion) {
+    backend_->set_fusion(fusion);
+    return self_test(
+        *this, [this](const ir::Program& program) { return compile_unchecked(program); },
+        formatted("MLX " STERLING_MLX_VERSION ", {}", fusion ? "fused" : "unfused"));
+  }
+
+  void test_device() {
+    faults_ = faults_with_fusion(fusion_);
+    if (faults_.empty()) return;
+    if (fusion_) {
+      Faults unfused = faults_with_fusion(false);
+      const bool fusion_is_at_fault = unfused.size() < faults_.size();
+      if (fusion_is_at_fault) {
+        warn_of(faults_, info(), "MLX's kernel fusion is now off");
+        faults_ = std::move(unfused);
+      }
+      backend_->set_fusion(!fusion_is_at_fault);
+    }
+    if (!faults_.empty()) warn_of(faults_, info(), "Ops that need them will run on the CPU");
+  }
+
+  std::unique_ptr<Backend> backend_;
+  bool fusion_;
+  std::once_flag tested_;
+  Faults faults_;
+};
+
+// The plug-in is installed in site-packages/tensorflow-plugins. A build folder is laid out like
+// site-packages, but has the plug-in and the tests at its top.
+std::string packages_folder() {
+  Dl_info self{};
+  ensure(dladdr(reinterpret_cast<void*>(&packages_folder), &self) != 0, "cannot find the plug-in");
+  const std::filesystem::path folder = std::filesystem::absolute(self.dli_fname).parent_path();
+  return folder.filename() == "tensorflow-plugins" ? folder.parent_path() : folder;
+}
+
+std::optional<bool> fusion_setting() {
+  const char* text = std::getenv("STERLING_MLX_FUSION");
+  const std::string setting = text != nullptr ? text : "";
+  if (setting.empty()) return std::nullopt;
+  require(setting == "0" || setting == "1", "STERLING_MLX_FUSION is \"{}\", but must be 0 or 1",
+          setting);
+  return setting == "1";
+}
+
+}  // namespace
+
+std::unique_ptr<Engine> guarded(std::unique_ptr<Backend> backend, bool fusion) {
+  return std::make_unique<GuardedEngine>(std::move(backend), fusion);
+}
+
+std::unique_ptr<Engine> open_engine(bool accept_software, std::optional<bool> fusion) {
+  if (!fusion) fusion = fusion_setting();
+  std::unique_ptr<Backend> backend = load_backend(packages_folder());
+  const bool is_software = backend->info().is_software;
+  if (is_software && !accept_software) {
+    throw Error(ErrorCode::failed_precondition, "MLX found no Metal GPU");
+  }
+  return guarded(std::move(backend), fusion.value_or(!is_software));
+}
+
+}  // namespace sterling::mlx

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+
+#include "engine/engine.h"
+
+namespace sterling::mlx {
+
+class Backend;
+
+#if defined(__APPLE__) && defined(__aarch64__)
+inline constexpr bool kHasMetal = true;
+#else
+inline constexpr bool kHasMetal = false;
+#endif
+
+// Metal, or MLX's CPU back end if `accept_software` is set and there is no Metal. Throws Error,
+// with a reason of one line, if there is no such device.
+//
+// Unless `fusion` or STERLING_MLX_FUSION (0 or 1) says otherwise, element-wise work is fused only
+// on Metal: on the CPU, MLX runs a C++ compiler for each fused kernel.
+std::unique_ptr<Engine> open_engine(bool accept_software, std::optional<bool> fusion = {});
+
+// Puts the gate and the self-test in front of `backend`.
+std::unique_ptr<Engine> guarded(std::unique_ptr<Backend> backend, bool fusion);
+
+}  // namespace sterling::mlx

@@ -1,0 +1,233 @@
+#include "engine/mlx/backend.h"
+
+#include <mlx/config.h>
+#include <mlx/memory.h>
+#include <mlx/ops.h>
+#include <mlx/transforms.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstring>
+#include <numeric>
+
+#include "engine/mlx/module/function.h"
+#include "engine/mlx/module/owner_thread.h"
+#include "engine/mlx/module/queue.h"
+
+namespace sterling::mlx {
+namespace {
+
+// What buffers and executables share with their backend, which they may outlive.
+struct Session {
+  std::optional<Queue> queue;
+  std::atomic<uint64_t> dispatches = 0;
+  OwnerThread thread{[this] {
+    if (queue) queue->flush();
+  }};
+};
+
+// Holds an object that only the owner thread may touch, and sends it there to die.
+template <typename T>
+class Owned {
+ public:
+  Owned(std::shared_ptr<Session> session, std::shared_ptr<T> object)
+      : session_(std::move(session)), object_(std::move(object)) {}
+  Owned(const Owned&) = delete;
+  Owned& operator=(const Owned&) = delete;
+  ~Owned() {
+    session_->thread.post([object = std::move(object_)] {});
+  }
+
+  const std::shared_ptr<Session>& session() const { return session_; }
+  const std::shared_ptr<T>& object() const { return object_; }
+
+ private:
+  std::shared_ptr<Session> session_;
+  std::shared_ptr<T> object_;
+};
+
+class MlxStorage : public Storage, public Owned<Slot> {
+ public:
+  MlxStorage(size_t size, std::shared_ptr<Session> session, std::shared_ptr<Slot> slot)
+      : Storage(size), Owned(std::move(session), std::move(slot)) {}
+};
+
+std::shared_ptr<Slot> slot_of(const Buffer& buffer) {
+  return buffer ? static_cast<const MlxStorage&>(*buffer).object() : nullptr;
+}
+
+// Bytes of no known type are held as words where they can be: MLX counts elements in int32.
+Type words(size_t size, size_t word) {
+  return {unsigned_of_size(static_cast<int>(word)), {static_cast<int64_t>(size / word)}};
+}
+
+class MlxExecutable : public Executable, public Owned<Function> {
+ public:
+  using Owned::Owned;
+
+  std::vector<Buffer> run(std::span<const Buffer> inputs) const override {
+    const ir::Program& program = object()->program();
+    Slots sources;
+    for (const Buffer& input : inputs) sources.push_back(slot_of(input));
+    Slots results;
+    std::vector<Buffer> outputs;
+    for (ir::NodeId id : program.outputs) {
+      const size_t size = program[id].type.bytes();
+      results.push_back(std::make_shared<Slot>());
+      outputs.push_back(size == 0 ? nullptr
+                                  : std::make_shared<MlxStorage>(size, session(), results.back()));
+    }
+    session()->thread.post([&session = *session(), function = object(),
+                            sources = std::move(sources), results = std::move(results)] {
+      const mx::Stream stream = session.queue->stream();
+      const auto input = [&](int i) {
+        const Type& type = function->program().inputs[i];
+        return sources[i] ? retyped(sources[i]->value(), type, stream) : array_of({}, type);
+      };
+      session.queue->launch(results, [&] { return (*function)(input, stream); });
+      session.dispatches += function->kernels();
+    });
+    return outputs;
+  }
+};
+
+class MlxBackend : public Backend {
+ public:
+  MlxBackend() {
+    session_->thread.call([this] {
+      // Both are on by default, and cost float32 three to four of its seven digits. As these are
+      // set for our thread alone, a program that uses MLX itself is not affected.
+      settings_.emplace(mx::config::ConfigDict{{"MLX_ENABLE_TF32", 0}, {"MLX_CONV_WINOGRAD", 0}});
+      describe(kDevice);
+      session_->queue.emplace(mx::new_stream(kDevice));
+    });
+  }
+
+  MlxBackend(const MlxBackend&) = delete;
+  MlxBackend& operator=(const MlxBackend&) = delete;
+
+  ~MlxBackend() override {
+    session_->thread.post([this] {
+      session_->queue->finish();
+      settings_.reset();
+      mx::clear_streams();
+    });
+    session_->thread.stop();
+  }
+
+  const DeviceInfo& info() const override { return info_; }
+  uint64_t max_buffer_bytes() const override { return max_buffer_bytes_; }
+  void set_fusion(bool enabled) override { fusion_ = enabled; }
+
+  EngineCounters counters() const override {
+    return {session_->dispatches, compiles_, mx::get_active_memory(), mx::get_peak_memory()};
+  }
+
+  Buffer upload(std::span<const std::byte> data) override {
+    if (data.empty()) return nullptr;
+    auto slot = std::make_shared<Slot>();
+    try {
+      slot->array = array_of(data, words(data.size(), std::gcd(data.size(), kWord)));
+    } catch (...) {
+      std::rethrow_exception(current_failure());
+    }
+    return std::make_shared<MlxStorage>(data.size(), session_, std::move(slot));
+  }
+
+  void download(std::span<const Download> downloads) override {
+    session_->thread.call([&] {
+      Slots slots;
+      for (const Download& each : downloads) {
+        if (each.source.size > 0) slots.push_back(slot_of(each.source.buffer));
+      }
+      session_->queue->finish(slots);
+      for (const auto& [source, destination] : downloads) {
+        if (source.size == 0) continue;
+        const mx::array& value = slot_of(source.buffer)->value();
+        std::memcpy(destination, value.data<std::byte>() + source.offset, source.size);
+      }
+    });
+  }
+
+  Buffer join(std::span<const BufferRange> ranges) override {
+    struct Part {
+      std::shared_ptr<Slot> slot;
+      size_t whole, start, stop;
+    };
+    std::vector<Part> parts;
+    size_t total = 0;
+    size_t word = kWord;
+    for (const auto& [buffer, offset, size] : ranges) {
+      if (size == 0) continue;
+      parts.push_back({slot_of(buffer), buffer->size(), offset, offset + size});
+      word = std::gcd(std::gcd(word, buffer->size()), std::gcd(offset, size));
+      total += size;
+    }
+    if (total == 0) return nullptr;
+    if (total / word > INT32_MAX) throw std::bad_alloc();
+    auto result = std::make_shared<Slot>();
+    session_->thread.post([&queue = *session_->queue, parts = std::move(parts), word, result] {
+      queue.launch({result}, [&]() -> Arrays {
+        const mx::Stream stream = queue.stream();
+        const auto index = [&](size_t offset) { return shape_of(words(offset, word).shape); };
+        Arrays pieces;
+        for (const Part& part : parts) {
+          const mx::array whole = retyped(part.slot->value(), words(part.whole, word), stream);
+          pieces.push_back(mx::slice(whole, index(part.start), index(part.stop), stream));
+        }
+        return {mx::contiguous(mx::concatenate(pieces, stream), false, stream)};
+      });
+    });
+    return std::make_shared<MlxStorage>(total, session_, std::move(result));
+  }
+
+  std::unique_ptr<Executable> compile(const ir::Program& program) override {
+    ++compiles_;
+    return std::make_unique<MlxExecutable>(session_, std::make_shared<Function>(program, fusion_));
+  }
+
+  void synchronize() override {
+    session_->thread.call([this] {
+      if (const auto failure = session_->queue->finish({})) std::rethrow_exception(failure);
+    });
+  }
+
+ private:
+  static constexpr size_t kWord = 4;
+  // Elsewhere MLX's GPU means CUDA, whose faults the gate knows nothing of.
+#ifdef __APPLE__
+  static constexpr auto kDevice = mx::Device::gpu;
+#else
+  static constexpr auto kDevice = mx::Device::cpu;
+#endif
+
+  void describe(mx::Device device) {
+    const auto& facts = mx::device_info(device);
+    const auto fact = [&]<typename T>(const char* name, T otherwise) {
+      const auto found = facts.find(name);
+      const T* value = found == facts.end() ? nullptr : std::get_if<T>(&found->second);
+      return value != nullptr ? *value : otherwise;
+    };
+    const bool is_software = device != mx::Device::gpu;
+    const auto memory = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+    const std::string name = fact("device_name", std::string("unknown"));
+    info_ = {.engine = "mlx",
+             .name = is_software ? "MLX on the CPU (" + name + ")" : name,
+             .vendor = is_software ? "" : "Apple",
+             .is_software = is_software,
+             .memory_bytes = fact("max_recommended_working_set_size", memory)};
+    max_buffer_bytes_ = fact("max_buffer_length", memory / 2);
+  }
+
+  std::shared_ptr<Session> session_ = std::make_shared<Session>();
+  std::optional<mx::config::ScopedUpdate> settings_;
+  DeviceInfo info_;
+  uint64_t max_buffer_bytes_ = 0;
+  std::atomic<bool> fusion_ = false;
+  std::atomic<uint64_t> compiles_ = 0;
+};
+
+}  // namespace
+}  // namespace sterling::mlx
+
+sterling::mlx::Backend* sterling_open_mlx() { return new sterling::mlx::MlxBackend; }

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "engine/mlx/module/translate.h"
+
+namespace sterling::mlx {
+
+// A legal program as a function on lazy arrays. Only the owner thread may call or destroy it.
+class Function {
+ public:
+  Function(ir::Program program, bool may_fuse);
+  Function(const Function&) = delete;
+  Function& operator=(const Function&) = delete;
+  ~Function();
+
+  const ir::Program& program() const { return program_; }
+  // `input` gives the program's nth input, with its type.
+  Arrays operator()(const std::function<mx::array(int)>& input, mx::Stream stream);
+  // How many kernels a call launches, views aside. Known after the first call.
+  uint64_t kernels() const { return kernels_; }
+
+ private:
+  void prepare(const Arrays& arguments, mx::Stream stream);
+
+  ir::Program program_;
+  bool may_fuse_;
+  Arrays constants_;
+  std::function<Arrays(const Arrays&)> build_;
+  std::optional<uintptr_t> compile_id_;
+  uint64_t kernels_ = 0;
+};
+
+}  // namespace sterling::mlx

@@ -1,0 +1,98 @@
+#include "engine/mlx/module/queue.h"
+
+#include <mlx/transforms.h>
+
+namespace sterling::mlx {
+namespace {
+
+// Bounds the depth of the lazy graph, and how long the device waits for work.
+constexpr int kLaunchesPerBatch = 32;
+
+Slot lost(const std::exception_ptr& failure) {
+  return {std::nullopt, std::make_shared<Outcome>(Outcome{failure})};
+}
+
+// Of the exception being handled. Metal's allocator throws "[metal::malloc] ..." or "[malloc] ...".
+bool is_out_of_memory() {
+  try {
+    throw;
+  } catch (const std::bad_alloc&) {
+    return true;
+  } catch (const std::exception& error) {
+    return std::string_view(error.what()).find("malloc]") != std::string_view::npos;
+  } catch (...) {
+    return false;
+  }
+}
+
+}  // namespace
+
+std::exception_ptr current_failure() {
+  return is_out_of_memory() ? std::make_exception_ptr(std::bad_alloc()) : std::current_exception();
+}
+
+const mx::array& Slot::value() const {
+  if (is_lost()) std::rethrow_exception(outcome->failure);
+  return array.value();
+}
+
+void Queue::launch(const Slots& outputs, const std::function<Arrays()>& build) {
+  try {
+    const Arrays arrays = build();
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      *outputs[i] = {arrays[i], unconfirmed_};
+      unscheduled_.push_back(outputs[i]);
+    }
+  } catch (...) {
+    for (const auto& output : outputs) *output = lost(current_failure());
+  }
+  if (++unscheduled_launches_ >= kLaunchesPerBatch) flush();
+}
+
+void Queue::flush() {
+  Slots slots;
+  for (const auto& weak : unscheduled_) {
+    if (auto slot = weak.lock()) slots.push_back(std::move(slot));
+  }
+  unscheduled_.clear();
+  unscheduled_launches_ = 0;
+  if (slots.empty() || schedule(slots)) return;
+  // Only what does not fit is lost, so that the program can go on with a smaller batch.
+  for (const auto& slot : slots) {
+    if (!schedule({slot})) *slot = lost(std::make_exception_ptr(std::bad_alloc()));
+  }
+}
+
+bool Queue::schedule(const Slots& slots) {
+  try {
+    Arrays arrays;
+    for (const auto& slot : slots) arrays.push_back(slot->array.value());
+    mx::async_eval(std::move(arrays));
+  } catch (...) {
+    if (is_out_of_memory()) return false;
+    fail_unconfirmed_work();
+  }
+  return true;
+}
+
+std::exception_ptr Queue::finish(const Slots& to_read) {
+  const std::shared_ptr<Outcome> outcome = unconfirmed_;
+  flush();
+  try {
+    mx::synchronize(stream_);
+    for (const auto& slot : to_read) {
+      if (slot->array && !slot->is_lost()) slot->array->wait();
+    }
+    unconfirmed_ = std::make_shared<Outcome>();
+  } catch (...) {
+    fail_unconfirmed_work();
+  }
+  return outcome->failure;
+}
+
+void Queue::fail_unconfirmed_work() {
+  unconfirmed_->failure = current_failure();
+  unconfirmed_ = std::make_shared<Outcome>();
+}
+
+}  // namespace sterling::mlx

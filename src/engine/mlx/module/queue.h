@@ -1,0 +1,58 @@
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <optional>
+
+#include "engine/mlx/module/translate.h"
+
+namespace sterling::mlx {
+
+// The fate of a stretch of work.
+struct Outcome {
+  std::exception_ptr failure;
+};
+
+// Where a value is, or will be.
+struct Slot {
+  bool is_lost() const { return outcome && outcome->failure; }
+  // Throws if the value was lost.
+  const mx::array& value() const;
+
+  std::optional<mx::array> array;  // row-major
+  std::shared_ptr<Outcome> outcome;
+};
+using Slots = std::vector<std::shared_ptr<Slot>>;
+
+// Hands lazy graphs to MLX in batches, and keeps track of what a failure has spoiled. MLX reports
+// a failure once, to whoever asks first, and the other results then look valid. Only the owner
+// thread may use it.
+class Queue {
+ public:
+  explicit Queue(mx::Stream stream) : stream_(stream) {}
+
+  mx::Stream stream() const { return stream_; }
+  // Fills `outputs` with what `build` returns, or with its failure.
+  void launch(const Slots& outputs, const std::function<Arrays()>& build);
+  // Starts everything launched so far.
+  void flush();
+  // Waits for everything launched so far, and makes `to_read` ready for the host. Returns a new
+  // failure of the device, which is also left in the slots that it spoils.
+  std::exception_ptr finish(const Slots& to_read = {});
+
+ private:
+  // Returns false if memory ran out.
+  bool schedule(const Slots& slots);
+  void fail_unconfirmed_work();
+
+  mx::Stream stream_;
+  std::vector<std::weak_ptr<Slot>> unscheduled_;
+  int unscheduled_launches_ = 0;
+  // Shared by all work since the device last confirmed that all was well.
+  std::shared_ptr<Outcome> unconfirmed_ = std::make_shared<Outcome>();
+};
+
+// The exception being handled, with MLX's ways of saying "out of memory" as std::bad_alloc.
+std::exception_ptr current_failure();
+
+}  // namespace sterling::mlx
