@@ -13,7 +13,7 @@ import sterling
 
 TOLERANCE = 1e-3
 """Of each epoch's loss, relative to the CPU's. Rounding alone gives about 1e-6."""
-_BAR_WIDTH = 18
+_BAR_WIDTH = 16
 _DEVICES = {"GPU": "cyan", "CPU": "magenta"}
 
 
@@ -28,8 +28,7 @@ def run(epochs: int) -> int:
     if device.is_software:
         console.print("[yellow]This is a software device: it stands in for a GPU, at CPU speed.[/]")
     console.print(
-        f"Training a convolutional network on {_digits.TRAINING_IMAGES:,} handwritten digits, "
-        "twice from one start.\n"
+        f"Training one network twice on {_digits.TRAINING_IMAGES:,} handwritten digits.\n"
     )
 
     steps = epochs * _digits.TRAINING_IMAGES // _digits.BATCH_SIZE

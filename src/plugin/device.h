@@ -26,9 +26,12 @@ struct Stats {
 // Any thread may call any method.
 class Device {
  public:
-  explicit Device(std::unique_ptr<Engine> engine) : engine_(std::move(engine)) {}
+  Device(std::unique_ptr<Engine> engine, bool defers_checks)
+      : engine_(std::move(engine)), defers_checks_(defers_checks) {}
 
   Engine& engine() const { return *engine_; }
+  // Whether a failed check may wait for a download to raise it.
+  bool defers_checks() const { return defers_checks_; }
   Stats stats() const;
   void count_fallback(const std::string& op);
 
@@ -54,6 +57,7 @@ class Device {
   void fetch(std::vector<DataPtr> wanted, std::vector<Download> downloads);
 
   std::unique_ptr<Engine> engine_;
+  bool defers_checks_;
   std::atomic<uint64_t> launches_ = 0;
   std::atomic<uint64_t> host_syncs_ = 0;
   std::atomic<uint64_t> uploaded_bytes_ = 0;

@@ -47,8 +47,7 @@ void open_device() {
   try {
     load_tf_api();
     require_no_rival();
-    auto engine = open_engine(setting);
-    start_runtime(std::move(engine), graph::parse_op_list(take_contents(tf.TF_GetAllOpList())));
+    start_runtime(open_engine(setting));
   } catch (...) {
     reason_for_no_device = current_error().what();
     warn("no GPU device: " + reason_for_no_device);

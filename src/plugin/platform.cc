@@ -115,6 +115,12 @@ void describe_transfers(SP_StreamExecutor& executor) {
   };
 }
 
+// Where a download may not fail, this is the last chance to raise a failure of the device.
+void before_numpy(const SP_Device* /*device*/, TF_Status* status) {
+  Device& device = runtime().device;
+  if (!device.defers_checks()) reporting_to(status, [&] { device.engine().synchronize(); });
+}
+
 void describe_ordering(SP_StreamExecutor& executor) {
   executor.create_stream = create_handle;
   executor.destroy_stream = destroy_handle;
@@ -131,7 +137,7 @@ void describe_ordering(SP_StreamExecutor& executor) {
   executor.stop_timer = kDoNothing;
   executor.block_host_for_event = kDoNothing;
   executor.block_host_until_done = kDoNothing;
-  executor.synchronize_all_activity = kDoNothing;  // called before every .numpy()
+  executor.synchronize_all_activity = before_numpy;
   executor.host_callback = [](const SP_Device*, SP_Stream, SE_StatusCallbackFn callback,
                               void* argument) -> TF_Bool {
     callback(argument, Owned<TF_Status>(tf.TF_NewStatus()).get());

@@ -5,6 +5,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "plugin/tf_api.h"
+
 namespace sterling::plugin {
 namespace {
 
@@ -23,8 +25,11 @@ void finish_queued_work() {
 
 }  // namespace
 
-void start_runtime(std::unique_ptr<Engine> engine, graph::OpDefs ops) {
-  the_runtime = new Runtime(std::move(engine), std::move(ops));
+void start_runtime(std::unique_ptr<Engine> engine) {
+  // TensorFlow 2.16 aborts the process when a download fails.
+  const bool defers_checks = !std::string_view(tf.TF_Version()).starts_with("2.16.");
+  the_runtime = new Runtime(std::move(engine), defers_checks,
+                            graph::parse_op_list(take_contents(tf.TF_GetAllOpList())));
   owner = getpid();
   std::atexit(finish_queued_work);
 }

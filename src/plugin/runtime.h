@@ -13,8 +13,8 @@ namespace sterling::plugin {
 struct Runtime {
   static constexpr size_t kMostUnits = 4096;
 
-  Runtime(std::unique_ptr<Engine> engine, graph::OpDefs op_defs)
-      : device(std::move(engine)), memory(device), ops(std::move(op_defs)) {}
+  Runtime(std::unique_ptr<Engine> engine, bool defers_checks, graph::OpDefs op_defs)
+      : device(std::move(engine), defers_checks), memory(device), ops(std::move(op_defs)) {}
 
   Device device;
   Memory memory;
@@ -24,7 +24,7 @@ struct Runtime {
 
 // TensorFlow's callbacks carry no state, so there is one runtime. It is never destroyed, because
 // TensorFlow frees tensors until the process ends.
-void start_runtime(std::unique_ptr<Engine> engine, graph::OpDefs ops);
+void start_runtime(std::unique_ptr<Engine> engine);
 bool has_runtime();
 Runtime& runtime();
 

@@ -100,7 +100,7 @@ Unit::Results Unit::run(std::span<const Value> inputs) const {
     results.outputs.push_back({data_of(source), taint});
     can_carry_taint |= results.outputs.back().data != nullptr;
   }
-  if (!updates_.empty() || !can_carry_taint) device_.settle(taint);
+  if (!updates_.empty() || !can_carry_taint || !device_.defers_checks()) device_.settle(taint);
   for (const Source& source : updates_) results.updates.push_back({data_of(source)});
   return results;
 }
