@@ -10,7 +10,7 @@ constexpr double kSeluScaledAlpha = 1.7580993408473769;
 Op gradient(std::string name, Binary function) {
   return {std::move(name), [function](Context& context) {
             const Tensor& first = context.input(0);
-            require_shape(context.input(1), first.shape(), "the second input");
+            require_shape_or_defer(context.input(1), first.shape(), "the second input");
             return cast(function(widened(first), widened(context.input(1))), first.dtype());
           }};
 }

@@ -126,8 +126,8 @@ Tensor convolve_any_rank(Context& context) {
           "input {} must have {} batch dimensions and {} more", x.shape(), batch_dims, rank - 1);
   if (context.attr<int64_t>("groups") != 1) throw Unsupported("the CPU decides what groups means");
   const Shape batch = x.shape().first(static_cast<int>(batch_dims));
-  const Tensor y = convolve(context, {rank, false, ErrorCode::unimplemented},
-                            reshape(x, Ints{batch.product()} + x.shape().from(batch.rank())));
+  const Tensor y =
+      convolve(context, {rank}, reshape(x, Ints{batch.product()} + x.shape().from(batch.rank())));
   return reshape(y, batch + y.shape().from(1));
 }
 

@@ -47,11 +47,12 @@ Tensor ImageLayout::from_channels_last(const Tensor& x) const {
 
 Ints per_dimension(const Context& context, const Ints& values, int rank, std::string_view what) {
   require(values.rank() == rank, "{} must have {} entries, got {}", what, rank, values);
-  for (int64_t value : values) {
+  Ints ordered = ImageLayout(context).to_channels_last(values);
+  for (int64_t value : spatial(ordered)) {
     require(value > 0 && value <= INT32_MAX, "{} must be positive 32-bit numbers, got {}", what,
             values);
   }
-  return ImageLayout(context).to_channels_last(values);
+  return ordered;
 }
 
 Window with_padding(const Context& context, Window window, const Shape& image) {

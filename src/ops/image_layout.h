@@ -23,7 +23,8 @@ class ImageLayout {
 // The entries between batch and channels.
 inline Ints spatial(const Ints& dims) { return dims.between(1, dims.rank() - 1); }
 
-// Validates an attribute with a positive entry for each dimension, and puts its channels last.
+// Puts the channels last in an attribute with an entry for each dimension, and validates the
+// spatial ones.
 Ints per_dimension(const Context& context, const Ints& values, int rank, std::string_view what);
 
 // Completes `window` with the op's padding over `image`, a shape with its channels last.

@@ -48,19 +48,15 @@ constexpr Merge kMax = {Combiner::max};
 constexpr Merge kReplace = {Combiner::last};
 
 Op variable_scatter(std::string name, Merge merge) {
-  return {
-      std::move(name), [merge](Context& context) {
-        const Tensor& variable = input_of_min_rank(context, 0, 1, "the variable");
-        const Tensor& indices = context.input(1);
-        const Tensor& updates = context.input(2);
-        const Shape shape = indices.shape() + variable.shape().from(1);
-        if (updates.rank() > 0 && updates.shape() != shape && updates.size() == shape.product()) {
-          throw Unsupported("the CPU decides which updates it reshapes");
-        }
-        if (updates.rank() > 0) require_shape(updates, shape, "updates");
-        check_in_range(context, indices, variable.dim(0), "index");
-        context.update(0, merge(variable, indices, broadcast_to(updates, shape)));
-      }};
+  return {std::move(name), [merge](Context& context) {
+            const Tensor& variable = input_of_min_rank(context, 0, 1, "the variable");
+            const Tensor& indices = context.input(1);
+            const Tensor& updates = context.input(2);
+            const Shape shape = indices.shape() + variable.shape().from(1);
+            if (updates.rank() > 0) require_shape_or_defer(updates, shape, "updates");
+            check_in_range(context, indices, variable.dim(0), "index");
+            context.update(0, merge(variable, indices, broadcast_to(updates, shape)));
+          }};
 }
 
 // An empty segment's extreme is the type's last finite value, not an infinity.
@@ -154,8 +150,8 @@ Tensor scatter_nd(Context& context, Merge merge, Arg base, Arg indices, Arg upda
   if (indices.rank() == 1) throw Unsupported("indices of rank 1 have no lowering");
   require(base.rank() >= 1, "the result must have rank 1 or more, got shape {}", base.shape());
   const Coordinates at(context, base.shape(), indices);
-  if (indices.size() == 0 && updates.size() == 0) return base;
   require_shape(updates, at.picked, "updates");
+  if (indices.size() == 0 && updates.size() == 0) return base;
   require(base.size() > 0 && indices.size() > 0, "indices {} cannot update shape {}",
           indices.shape(), base.shape());
   return reshape(merge(reshape(base, at.as_rows), at.rows, updates), base.shape());

@@ -62,8 +62,25 @@ int checked_axis(int64_t axis, int rank, std::string_view what) {
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
+Ints checked_axes(const Ints& axes, int rank) {
+  Ints result;
+  for (int64_t axis : axes) {
+    const int from_front = checked_axis(axis, rank);
+    require(!result.contains(from_front), "axes {} name dimension {} twice", axes, from_front);
+    result.push_back(from_front);
+  }
+  return result;
+}
+
 void require_shape(const Tensor& x, const Shape& shape, std::string_view what) {
   require(x.shape() == shape, "{} must have shape {}, got {}", what, shape, x.shape());
+}
+
+void require_shape_or_defer(const Tensor& x, const Shape& shape, std::string_view what) {
+  if (x.shape() != shape && x.size() == shape.product()) {
+    throw Unsupported(formatted("{} has shape {} in place of {}", what, x.shape(), shape));
+  }
+  require_shape(x, shape, what);
 }
 
 void floats_only(const Tensor& x) {

@@ -35,7 +35,11 @@ Margins host_margins(const Context& context, int index, int axes, std::string_vi
 
 // The axis counted from the front; a negative one counts from the end.
 int checked_axis(int64_t axis, int rank, std::string_view what = "axis");
+// Likewise for several, none of which may repeat.
+Ints checked_axes(const Ints& axes, int rank);
 void require_shape(const Tensor& x, const Shape& shape, std::string_view what);
+// For CPU kernels that may only count elements: another shape of the right size is left to them.
+void require_shape_or_defer(const Tensor& x, const Shape& shape, std::string_view what);
 // Leaves other types to the CPU.
 void floats_only(const Tensor& x);
 

@@ -47,6 +47,8 @@ const Tensor& images_input(const Context& context, int index) {
 Tensors batch_norm(Context& context) {
   const Tensor x = widened(images_input(context, 0));
   const Channels channels(context, x);
+  input_of_rank(context, 3, 1, "mean");
+  input_of_rank(context, 4, 1, "variance");
   const bool training = context.attr<bool>("is_training");
   const int64_t n = channels.samples();
   const Tensor mean = training ? channels.total(x) / n : channels.parameter(3, "mean");

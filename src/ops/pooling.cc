@@ -53,6 +53,7 @@ struct Pooling {
     if (values.front() != 1) {
       fail(ErrorCode::unimplemented, "{} must be 1 for the batch, got {}", name, given);
     }
+    require(values.back() > 0, "{} must be positive, got {}", name, given);
     if (values.back() != 1) throw Unsupported("pooling over channels has no lowering");
     return spatial(values);
   }

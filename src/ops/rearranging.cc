@@ -33,15 +33,7 @@ Tensor tile(Context& context) {
 
 Tensor reverse_axes(Context& context) {
   const Tensor& x = context.input(0);
-  if (x.rank() == 0 || x.size() == 0) return x;
-  const Ints given = host_vector(context, 1, "axis");
-  Ints axes;
-  for (int64_t axis : given) {
-    const int from_front = checked_axis(axis, x.rank());
-    require(!axes.contains(from_front), "axes {} name dimension {} twice", given, from_front);
-    axes.push_back(from_front);
-  }
-  return reverse(x, axes);
+  return x.rank() == 0 ? x : reverse(x, checked_axes(host_vector(context, 1, "axis"), x.rank()));
 }
 
 Tensor reverse_sequence(Context& context) {

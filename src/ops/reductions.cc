@@ -9,13 +9,7 @@ using Reducer = Tensor (*)(Arg x, const Ints& axes, bool keep_dims);
 Op reduction(std::string name, Reducer reducer) {
   const auto lower = [reducer](Context& context) {
     const Tensor& x = context.input(0);
-    const Ints given = context.host_value(1).ints();
-    Ints axes;
-    for (int64_t axis : given) {
-      const int from_front = checked_axis(axis, x.rank(), "a reduction axis");
-      require(!axes.contains(from_front), "axes {} name dimension {} twice", given, from_front);
-      axes.push_back(from_front);
-    }
+    const Ints axes = checked_axes(context.host_value(1).ints(), x.rank());
     return reducer(x, axes, context.attr<bool>("keep_dims"));
   };
   return {std::move(name), lower, {"reduction_indices"}};

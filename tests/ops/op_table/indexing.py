@@ -133,7 +133,7 @@ def bad_scatters(d):
 
 def segments(d):
     return [
-        S(d(3, 6, 5), d.indices(6, 3, 6, low=-1), 8),
+        S(d.spoiled(3, 6, 5), d.indices(6, 3, 6, low=-1), 8),
         S(d(300), d.indices(90, 300, dtype="int64"), 90),
         S(d(0, 2), d.indices(1, 0), 3),
     ]
