@@ -238,24 +238,26 @@ Value remainder(Value x, Value y) {
   const Format& format = format_of(x);
   // The magnitude is mantissa * 2^(exponent - bias - mantissa_bits).
   const auto unpack = [&](Value number) {
-    const Value pattern = convert(bits(abs(number)), DType::u64);
-    const Value exponent = greater(pattern >> format.mantissa_bits, 1);
-    return std::pair(pattern - ((exponent - 1) << format.mantissa_bits), exponent);
+    const Value pattern = bits(abs(number));
+    const Value field = convert(pattern >> format.mantissa_bits, DType::u32);
+    const int64_t leading_one = int64_t{1} << format.mantissa_bits;
+    const Value fraction = pattern & (leading_one - 1);
+    return std::pair(convert(select(equal(field, 0), fraction, fraction | leading_one), DType::u64),
+                     greater(field, 1));
   };
   const auto [x_mantissa, x_exponent] = unpack(x);
   const auto [y_mantissa, y_exponent] = unpack(y);
-  const Value divisor = greater(y_mantissa, 1);
+  const Value divisor = select(equal(y_mantissa, 0), 1, y_mantissa);
   const Variable rest(x_mantissa % divisor);
-  const Variable gap(greater(x_exponent, y_exponent) - y_exponent);
-  x.shader->loop_while([&] { return gap.get() > 0; },
-                       [&] {
-                         const Value shift = lesser(gap.get(), 63 - format.mantissa_bits);
-                         rest.set((rest.get() << shift) % divisor);
-                         gap.set(gap.get() - shift);
-                       });
+  const Value gap = greater(x_exponent, y_exponent) - y_exponent;
+  const Value room = like(gap, 63 - format.mantissa_bits);
+  x.shader->loop(like(gap, 0), gap, room, [&](Value done) {
+    rest.set((rest.get() << convert(lesser(gap - done, room), DType::u64)) % divisor);
+  });
   const Value exponent = convert(y_exponent, format.integer) - (format.bias + format.mantissa_bits);
-  const Value result = copy_sign(scaled(convert(rest.get(), x.dtype), exponent), x);
-  return select(is_finite(x) & (abs(y) > 0), select(abs(x) < abs(y), x, result), kNaN);
+  const Value magnitude =
+      select(abs(x) < abs(y), x, scaled(convert(rest.get(), x.dtype), exponent));
+  return select(is_finite(x) & (abs(y) > 0), copy_sign(magnitude, x), kNaN);
 }
 
 Value exp(Value x) {
