@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "ops/registry.h"
+
 namespace sterling::graph {
 namespace {
 
@@ -87,43 +89,43 @@ bool yield_to_existing(KernelDef& kernel, const ExistingKernels& existing) {
   return true;
 }
 
-std::vector<std::string> host_arguments(const OpDef& op, const ops::Lowering* lowering) {
-  // Without a lowering the work is done on the host, and two such nodes in a row need no transfer.
-  // A variable's new value is the exception, because assignment shares it.
-  const bool all = lowering == nullptr && op.name != "AssignVariableOp";
-  std::vector<std::string> names;
+std::vector<std::string> all_arguments(const OpDef& op) {
+  std::set<std::string> names;
+  for (const OpDef::Argument& input : op.inputs) names.insert(input.name);
+  for (const OpDef::Argument& output : op.outputs) names.insert(output.name);
+  return {names.begin(), names.end()};
+}
+
+std::vector<std::string> handles_and(std::vector<std::string> names, const OpDef& op) {
   for (const OpDef::Argument& input : op.inputs) {
-    const bool declared =
-        lowering != nullptr &&
-        std::count(lowering->host_inputs.begin(), lowering->host_inputs.end(), input.name);
-    if (all || declared || input.type == DataType::resource) names.push_back(input.name);
-  }
-  for (const OpDef::Argument& output : op.outputs) {
-    // A name stands for the input, if there is one of that name.
-    if (all && !std::count(names.begin(), names.end(), output.name)) names.push_back(output.name);
+    if (input.type == DataType::resource) names.push_back(input.name);
   }
   return names;
 }
 
 std::optional<KernelDef> plan_kernel(const OpDef& op, const ExistingKernels& existing,
-                                     const ops::Lowering* lowering) {
+                                     bool is_special) {
+  const bool collides = std::any_of(existing.device.begin(), existing.device.end(),
+                                    [](const KernelDef* k) { return k->device == kDeviceType; });
   KernelDef kernel{.op = op.name,
                    .device = kDeviceType,
                    .constraints = cpu_types(op, existing),
-                   .host_arguments = host_arguments(op, lowering)};
-  const bool collides = std::any_of(existing.device.begin(), existing.device.end(),
-                                    [](const KernelDef* k) { return k->device == kDeviceType; });
-  kernel.priority = collides ? 1 : 0;
+                   .priority = collides ? 1 : 0};
+  // TensorFlow's own kernels for these crash on a plug-in, whatever the type.
+  const bool is_xla = collides && op.name.starts_with("Xla");
+  if (is_xla) kernel.constraints.clear();
 
-  if (collides && op.name.starts_with("Xla")) {
-    kernel.constraints.clear();  // TensorFlow's own kernels crash here, whatever the type
-    return kernel;
-  }
-  if (lowering == nullptr && op.name != "SyncDevice") {
-    if (existing.cpu.empty()) return std::nullopt;
-    if (!is_variable_op(op) && !(can_run_elsewhere(op) && yield_to_existing(kernel, existing))) {
-      return std::nullopt;
-    }
+  if (const auto lowering = ops::registry().find(op.name); lowering != ops::registry().end()) {
+    kernel.host_arguments = handles_and(lowering->second.host_inputs, op);
+  } else if (is_special) {
+    kernel.host_arguments = handles_and({}, op);
+  } else if (is_xla || is_variable_op(op) ||
+             (!existing.cpu.empty() && can_run_elsewhere(op) &&
+              yield_to_existing(kernel, existing))) {
+    // The work is done on the host, so two such nodes in a row need no transfer.
+    kernel.host_arguments = all_arguments(op);
+  } else {
+    return std::nullopt;
   }
   for (const auto& [attribute, types] : kernel.constraints) {
     if (types.empty()) return std::nullopt;
@@ -131,10 +133,19 @@ std::optional<KernelDef> plan_kernel(const OpDef& op, const ExistingKernels& exi
   return kernel;
 }
 
+// TensorFlow's Identity holds int32 in host memory, and must share the tensor that these ops fill.
+KernelDef split_off_int32(KernelDef& kernel, const OpDef& op) {
+  KernelDef on_host = kernel;
+  kernel.constraints.begin()->second.erase(DataType::i32);
+  on_host.constraints.begin()->second = {DataType::i32};
+  on_host.host_arguments = all_arguments(op);
+  return on_host;
+}
+
 }  // namespace
 
 std::vector<KernelDef> plan_kernels(const OpDefs& ops, const std::vector<KernelDef>& existing,
-                                    const ops::Registry& lowerings) {
+                                    const std::function<bool(const std::string&)>& is_special) {
   std::map<std::string_view, ExistingKernels> by_op;
   for (const KernelDef& kernel : existing) {
     if (!kernel.label.empty()) continue;
@@ -145,9 +156,10 @@ std::vector<KernelDef> plan_kernels(const OpDefs& ops, const std::vector<KernelD
   }
   std::vector<KernelDef> kernels;
   for (const auto& [name, op] : ops) {
-    const auto found = lowerings.find(name);
-    const ops::Lowering* lowering = found == lowerings.end() ? nullptr : &found->second;
-    if (auto kernel = plan_kernel(op, by_op[name], lowering)) kernels.push_back(std::move(*kernel));
+    std::optional<KernelDef> kernel = plan_kernel(op, by_op[name], is_special(name));
+    if (!kernel) continue;
+    if (name.starts_with("_ParallelConcat")) kernels.push_back(split_off_int32(*kernel, op));
+    kernels.push_back(std::move(*kernel));
   }
   return kernels;
 }

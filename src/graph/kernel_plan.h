@@ -2,17 +2,18 @@
 // so that the device takes the ops and types that the CPU takes, in every version.
 #pragma once
 
+#include <functional>
+#include <string>
 #include <vector>
 
 #include "graph/definitions.h"
-#include "ops/registry.h"
 
 namespace sterling::graph {
 
 inline constexpr const char* kDeviceType = "GPU";
 
-// At most one kernel for each op. One without a lowering runs its nodes on the CPU.
+// A kernel whose op neither has a lowering nor `is_special` runs its nodes on the CPU.
 std::vector<KernelDef> plan_kernels(const OpDefs& ops, const std::vector<KernelDef>& existing,
-                                    const ops::Registry& lowerings);
+                                    const std::function<bool(const std::string&)>& is_special);
 
 }  // namespace sterling::graph

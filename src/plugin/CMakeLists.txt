@@ -28,6 +28,7 @@ sterling_library(sterling_plugin MODULE
   platform.cc
   rivals.cc
   runtime.cc
+  special_kernels.cc
   tf_api.cc)
 target_include_directories(sterling_plugin SYSTEM PRIVATE ${STERLING_TF_INCLUDE_DIR})
 target_link_libraries(sterling_plugin PRIVATE

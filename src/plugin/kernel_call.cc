@@ -119,6 +119,10 @@ void KernelCall::set_output(int index, const TensorView& on_host) {
   }
 }
 
+void KernelCall::forward_input(int input, int output) {
+  checked(tf.TF_SetOutput, context_, output, tensor(input));
+}
+
 void KernelCall::update_variable(int input, Value value) {
   ensure(input >= 0 && input < variable_count_, "input {} is not a variable", input);
   runtime().memory.bind(inputs_[input].address, inputs_[input].size, std::move(value));

@@ -30,6 +30,9 @@ class KernelCall {
   TF_DataType output_dtype(int index) const;
   void set_output(int index, const Type& type, Value value);
   void set_output(int index, const TensorView& on_host);
+  // Its contents are for the caller to write.
+  void* allocate_output(int index, TF_DataType dtype, const Shape& shape, size_t size);
+  void forward_input(int input, int output);
   void update_variable(int input, Value value);
   // Makes the variable at input 0 share the tensor at input 1, creating it if need be.
   void assign_variable(bool validate_shape);
@@ -40,7 +43,6 @@ class KernelCall {
  private:
   Owned<TF_Tensor> input_tensor(int index) const;
   TensorView variable_view(int index) const;
-  void* allocate_output(int index, TF_DataType dtype, const Shape& shape, size_t size);
 
   TF_OpKernelContext* context_;
   int variable_count_ = 0;

@@ -29,7 +29,7 @@ namespace sterling::plugin {
   X(TF_NewKernelBuilder) X(TF_RegisterKernelBuilderWithKernelDef)                                 \
   X(TF_OpKernelConstruction_GetNodeDef) X(TF_OpKernelConstruction_Failure)                        \
   X(TF_OpKernelContext_Failure) X(TF_NumInputs) X(TF_NumOutputs) X(TF_GetInput)                   \
-  X(TF_ExpectedOutputDataType) X(TF_AllocateOutput)                                               \
+  X(TF_ExpectedOutputDataType) X(TF_AllocateOutput) X(TF_SetOutput)                               \
   X(TF_AssignVariable) X(TF_MaybeLockVariableInputMutexesInOrder)                                 \
   X(TF_GetInputTensorFromVariable) X(TF_ReleaseVariableInputLockHolder)                           \
   X(TFE_NewContextOptions) X(TFE_DeleteContextOptions) X(TFE_ContextOptionsSetConfig)             \

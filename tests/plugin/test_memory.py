@@ -87,3 +87,9 @@ def test_threads_share_the_device():
         for worker, results in enumerate(pool.map(work, range(4))):
             assert results == [2 * worker**2 + worker] * 25
     np.testing.assert_array_equal(total, np.full(40, 25 * 6))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32", "int64", "complex64", "bool"])
+def test_parallel_stack_fills_its_result_in_place(dtype):
+    stack = tf.function(lambda x: tf.parallel_stack([tf.reverse(x, [0]), x, x[::-1, ::-1]]))
+    assert_as_on_cpu(lambda: [stack(tf.cast(normal(5, 7) * n > 0, dtype)) for n in (1, -1)])

@@ -1,0 +1,17 @@
+// Kernels for the few ops that act on TensorFlow's own state, and so can be neither a program nor
+// a run on the CPU.
+#pragma once
+
+#include "graph/node_def.h"
+#include "plugin/kernel_call.h"
+
+namespace sterling::plugin {
+
+void assign_variable(const graph::NodeDef& node, KernelCall& call);
+void sync_device(const graph::NodeDef& node, KernelCall& call);
+// tf.parallel_stack makes a tensor and then fills its rows in place. On the CPU that would come too
+// late for a reader on the device.
+void start_parallel_concat(const graph::NodeDef& node, KernelCall& call);
+void update_parallel_concat(const graph::NodeDef& node, KernelCall& call);
+
+}  // namespace sterling::plugin
