@@ -3,6 +3,7 @@ sterling_library(sterling_ir STATIC
   combining.cc
   elementwise.cc
   literal.cc
+  loop.cc
   printer.cc
   program.cc
   text.cc

@@ -68,6 +68,15 @@ Tensor scatter(Combiner combiner, const Tensor& base, const Tensor& indices,
                  base.shape());
 }
 
+Tensor argsort(const Tensor& keys) {
+  ensure(keys.dtype() == DType::u32 && keys.rank() > 0, "cannot sort {}", keys.type());
+  if (keys.size() == 0 || keys.dim(-1) == 1)
+    return zeros(keys.builder(), {DType::i32, keys.shape()});
+  const Tensor rows = reshape(keys, {keys.size() / keys.dim(-1), keys.dim(-1)});
+  return reshape(keys.builder().add(Prim::argsort, {DType::i32, rows.shape()}, {rows}),
+                 keys.shape());
+}
+
 Tensor matmul(const Tensor& a, const Tensor& b) {
   require(a.rank() >= 2 && b.rank() >= 2 && a.dim(-1) == b.dim(-2),
           "cannot multiply matrices of shapes {} and {}", a.shape(), b.shape());

@@ -37,6 +37,16 @@ struct AttributePrinter {
     return formatted(" size={} stride={} dilation={} low={} high={} groups={}", w.size, w.stride,
                      w.dilation, w.pad_low, w.pad_high, w.groups);
   }
+
+  std::string operator()(const Loop& loop) const {
+    std::string text = formatted(" count={} carried={} scanned={}{} {{", loop.count, loop.carried,
+                                 loop.scanned, loop.backwards ? " backwards" : "");
+    for (char letter : "\n" + to_string(*loop.body)) {
+      text += letter;
+      if (letter == '\n') text += "  ";
+    }
+    return text.substr(0, text.size() - 2) + "}";
+  }
 };
 
 std::string references(const std::vector<NodeId>& ids) {

@@ -34,6 +34,11 @@ Shape Window::output_extent(const Shape& input_extent) const {
   return extent;
 }
 
+Type Loop::result_type(int index) const {
+  const Type& type = (*body)[body->outputs.at(index)].type;
+  return index < carried ? type : Type{type.dtype, Ints{count} + type.shape};
+}
+
 StridedView strided_view_of(const Node& view, const Shape& operand_shape) {
   if (view.prim == Prim::reshape) return {0, row_major_strides(view.type.shape)};
   const Ints source = row_major_strides(operand_shape);

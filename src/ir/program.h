@@ -54,7 +54,11 @@ namespace sterling::ir {
   X(conv_filter_grad) /* (x, dy) */                                                               \
   X(max_pool) X(sum_pool) /* (x); padding takes no part */                                        \
   X(max_pool_grad)    /* (x, dy); a window's first element wins unless a later one is greater */  \
-  X(sum_pool_grad)    /* (dy) */
+  X(sum_pool_grad)    /* (dy) */                                                                  \
+  X(argsort)   /* (uint32 keys[rows,n]) gives the int32 positions that sort each row, ascending   \
+                  and stable */                                                                   \
+  X(loop)      /* Loop: it has no value but its results, and its type is a bool scalar */         \
+  X(loop_result) /* Index: (loop); the last carried values come first, then the stacked ones */
 // clang-format on
 
 enum class Prim : uint8_t {
@@ -122,8 +126,26 @@ struct Window {
   bool operator==(const Window&) const = default;
 };
 
-using Attributes =
-    std::variant<std::monostate, Index, Constant, Permutation, Slice, Padding, Reduction, Window>;
+struct Program;
+
+// Runs `body` once for each row of the scanned operands. The operands, and likewise the body's
+// inputs, are the carried values, the scanned ones (a row of each, for the body) and the invariant
+// ones. The body returns the next carried values, then a row of each stacked result. None is empty.
+//
+// The count is static so that no engine waits for the device. Shorter sequences are masked.
+struct Loop {
+  std::shared_ptr<const Program> body;
+  int64_t count = 0;
+  int carried = 0;
+  int scanned = 0;
+  bool backwards = false;  // rows are read and written from the last to the first
+
+  Type result_type(int index) const;
+  bool operator==(const Loop&) const = default;
+};
+
+using Attributes = std::variant<std::monostate, Index, Constant, Permutation, Slice, Padding,
+                                Reduction, Window, Loop>;
 
 using NodeId = int;
 

@@ -109,6 +109,8 @@ Tensor reduce_all(Combiner combiner, const Tensor& x);
 Tensor scan(Combiner combiner, const Tensor& x, int axis);
 // Merges rows into `base`; `updates` has the elements of indices.shape + base.shape[1:].
 Tensor scatter(Combiner combiner, const Tensor& base, const Tensor& indices, const Tensor& updates);
+// The int32 positions that sort uint32 keys along their last axis, ascending and stable.
+Tensor argsort(const Tensor& keys);
 Tensor matmul(const Tensor& a, const Tensor& b);
 
 Tensor conv(const Tensor& x, const Tensor& filter, const Window& window);

@@ -1,6 +1,7 @@
 #include "engine/host/interpreter.h"
 
 #include <algorithm>
+#include <map>
 
 #include "engine/host/primitives.h"
 
@@ -116,6 +117,41 @@ Literal matmul(const Node& node, const Literal& a, const Literal& b) {
   return sums.result();
 }
 
+Literal argsort(const Node& node, const Literal& keys) {
+  const int64_t length = keys.shape()[1];
+  Literal result(node.type);
+  for (int64_t start = 0; start < keys.size(); start += length) {
+    Ints order = Ints::range(0, length);
+    std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) {
+      return keys.bits(start + a) < keys.bits(start + b);
+    });
+    for (int64_t i = 0; i < length; ++i) result.set_integer(start + i, order[i]);
+  }
+  return result;
+}
+
+std::vector<Literal> run_loop(const ir::Loop& loop, const Operands& operands) {
+  std::vector<Literal> inputs;
+  for (const Literal* operand : operands) inputs.push_back(*operand);
+  std::vector<Literal> results(loop.body->outputs.size());
+  for (int i = 0; Literal & result : results) result = Literal(loop.result_type(i++));
+  for (int64_t turn = 0; turn < loop.count; ++turn) {
+    const int64_t row = loop.backwards ? loop.count - 1 - turn : turn;
+    for (int i = loop.carried; i < loop.carried + loop.scanned; ++i) {
+      const Type& type = loop.body->inputs[i];
+      inputs[i] = {type, std::span(operands[i]->bytes()).subspan(row * type.bytes(), type.bytes())};
+    }
+    const std::vector<Literal> outputs = evaluate(*loop.body, inputs);
+    std::copy_n(outputs.begin(), loop.carried, inputs.begin());
+    for (size_t i = loop.carried; i < outputs.size(); ++i) {
+      const int64_t size = outputs[i].size();
+      for (int64_t j = 0; j < size; ++j) results[i].set_bits(row * size + j, outputs[i].bits(j));
+    }
+  }
+  std::copy_n(inputs.begin(), loop.carried, results.begin());
+  return results;
+}
+
 Literal iota(const Node& node) {
   Literal result(node.type);
   for (int64_t i = 0; i < result.size(); ++i) result.set_integer(i, i);
@@ -140,6 +176,7 @@ Literal compute(const Node& node, const Operands& in) {
     case Prim::scan: return scan(node, *in[0]);
     case Prim::scatter: return scatter(node, *in[0], *in[1], *in[2]);
     case Prim::matmul: return matmul(node, *in[0], *in[1]);
+    case Prim::argsort: return argsort(node, *in[0]);
     default: return windowed(node, in);
   }
   // clang-format on
@@ -149,12 +186,20 @@ Literal compute(const Node& node, const Operands& in) {
 
 std::vector<Literal> evaluate(const ir::Program& program, const std::vector<Literal>& inputs) {
   std::vector<Literal> values(program.size());
+  std::map<ir::NodeId, std::vector<Literal>> loop_results;
   for (ir::NodeId id = 0; id < program.size(); ++id) {
     const Node& node = program[id];
     Operands operands;
     for (ir::NodeId operand : node.operands) operands.push_back(&values[operand]);
-    values[id] =
-        node.prim == Prim::input ? inputs.at(node.as<ir::Index>().value) : compute(node, operands);
+    if (node.prim == Prim::input) {
+      values[id] = inputs.at(node.as<ir::Index>().value);
+    } else if (node.prim == Prim::loop) {
+      loop_results[id] = run_loop(node.as<ir::Loop>(), operands);
+    } else if (node.prim == Prim::loop_result) {
+      values[id] = loop_results[node.operands[0]].at(node.as<ir::Index>().value);
+    } else {
+      values[id] = compute(node, operands);
+    }
   }
   std::vector<Literal> outputs;
   outputs.reserve(program.outputs.size());
