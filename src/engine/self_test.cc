@@ -194,7 +194,7 @@ Faults self_test(Engine& engine, const Compile& compile, const std::string& driv
 
 void warn_of(const Faults& faults, const DeviceInfo& device, std::string_view consequence) {
   std::string text = formatted(
-      "Sterling: this GPU got the primitives below wrong in a self-test. {}. Please report this "
+      "sterling: this GPU got the primitives below wrong in a self-test. {}. Please report this "
       "whole message to Sterling's issue tracker.\n  {}\n",
       consequence, machine_of(device));
   for (const auto& [prim, fault] : faults) text += formatted("  {}: {}\n", name_of(prim), fault);

@@ -11,7 +11,7 @@ target_link_libraries(sterling_test_support PUBLIC sterling_host)
 function(sterling_test target)
   add_executable(${target} ${ARGN})
   sterling_configure(${target})
-  target_link_libraries(${target} PRIVATE sterling_test_support GTest::gtest_main)
+  target_link_libraries(${target} PRIVATE sterling_test_support GTest::gmock GTest::gtest_main)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endfunction()
 
@@ -21,7 +21,14 @@ function(sterling_run name target filter)
     "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache;MLX_CPU_CACHE_DIR=${PROJECT_BINARY_DIR}/cache/mlx")
 endfunction()
 
-sterling_test(unit_tests unit/host_test.cc unit/ir_test.cc unit/reference_test.cc)
+sterling_test(unit_tests
+  unit/float64_bits_test.cc
+  unit/host_test.cc
+  unit/ir_test.cc
+  unit/mlx_gate_test.cc
+  unit/reference_test.cc
+  unit/self_test_test.cc)
+target_link_libraries(unit_tests PRIVATE sterling_mlx)
 sterling_run(units unit_tests *)
 
 sterling_test(engine_tests
@@ -39,10 +46,22 @@ sterling_run(engines engine_tests -*/mlx_fused)
 if(TARGET sterling_mlx_module)
   target_link_libraries(engine_tests PRIVATE sterling_mlx)
   target_compile_definitions(engine_tests PRIVATE STERLING_HAS_MLX)
+
+  sterling_library(other_mlx MODULE mlx/other_version.cc)
+  set_target_properties(other_mlx PROPERTIES
+    OUTPUT_NAME mlx
+    SUFFIX ${CMAKE_SHARED_LIBRARY_SUFFIX}
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/other_packages/mlx/lib)
+  sterling_test(mlx_tests mlx/backend_test.cc)
+  target_link_libraries(mlx_tests PRIVATE sterling_mlx)
+  target_compile_definitions(mlx_tests PRIVATE STERLING_BUILD_DIR="${PROJECT_BINARY_DIR}")
+  add_dependencies(mlx_tests other_mlx)
+  sterling_run(mlx_backend mlx_tests *)
+
   if(APPLE)
     sterling_run(mlx_fused engine_tests */mlx_fused)
   else()
     # MLX's CPU back end spends a second in the C++ compiler on each fused kernel.
-    sterling_run(mlx_fused engine_tests *.Random*/mlx_fused:*.Constants*/mlx_fused)
+    sterling_run(mlx_fused engine_tests *.Random*fused:*.Constants*fused:*.LongChains*fused)
   endif()
 endif()

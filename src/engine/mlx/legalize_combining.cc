@@ -30,7 +30,7 @@ class Scatter {
       return cast((*this)(how, cast(base, wide), cast(updates, wide)), dtype);
     }
     if (size_of(dtype) == 8) {
-      if (how == Combiner::product) throw Unsupported("Metal cannot scatter 64-bit products");
+      if (how == Combiner::product) return wide_product(base, updates);
       return how == Combiner::sum ? wide_sum(base, updates) : wide_extreme(how, base, updates);
     }
     const Tensor result = atomic(how, base, updates);
@@ -63,6 +63,16 @@ class Scatter {
       total = total + (cast(sums, DType::u64) << shift);
     }
     return cast(total, base.dtype());
+  }
+
+  // A product cannot be taken digit by digit, so every row looks at every update.
+  Tensor wide_product(const Tensor& base, const Tensor& updates) const {
+    if (base.size() > kScratchElements / updates.dim(0)) {
+      throw Unsupported("Metal cannot scatter so many 64-bit products");
+    }
+    const Tensor row = iota(base.builder(), DType::i32, base.dim(0), 0, 3);
+    const Tensor meets = equal(row, reshape(rows_, kept_.shape())) & kept_;
+    return base * reduce(Combiner::product, select(meets, updates, 1), {1});
   }
 
   // The upper halves decide, and the lower halves break ties.

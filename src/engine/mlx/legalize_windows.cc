@@ -70,22 +70,25 @@ class Sweep {
   Tensor taps() const { return link_table(builder_, taps_, input_); }
 
   // [batch, output pixels, taps, channels], with `fill` for padding.
-  Tensor patches(const Tensor& x, double fill) const {
+  Tensor patches(const Tensor& x) const { return patches(x, Literal({x.dtype(), {}})); }
+  Tensor patches(const Tensor& x, const Literal& fill) const {
     if (is_pointwise_) return reshape(x, {x.dim(0), input_.product(), 1, x.dim(-1)});
     return gather(pixels(x, overhangs_ ? 1 : 0, fill), taps(), 1);
   }
 
-  // [batch, input pixels, windows, channels]: what `y` has for each window that covers a pixel.
-  Tensor covering(const Tensor& y, double fill) const {
-    return gather(pixels(y, 1, fill), link_table(builder_, covers_, output_), 1);
+  // [batch, input pixels, windows, channels]: what `y` has for each window that covers a pixel,
+  // then zeros.
+  Tensor covering(const Tensor& y) const {
+    return gather(pixels(y, 1, Literal({y.dtype(), {}})), link_table(builder_, covers_, output_),
+                  1);
   }
 
  private:
   // Indices are clamped, so all that point beyond the image find the spare pixel.
-  static Tensor pixels(const Tensor& image, int64_t spare, double fill) {
+  static Tensor pixels(const Tensor& image, int64_t spare, const Literal& fill) {
     const Tensor flat =
         reshape(image, {image.dim(0), extent_of(image.shape()).product(), image.dim(-1)});
-    return pad(flat, {0, 0, 0}, {0, spare, 0}, scalar_like(image, fill));
+    return pad(flat, {0, 0, 0}, {0, spare, 0}, image.builder().constant(fill));
   }
 
   ir::Builder& builder_;
@@ -99,18 +102,20 @@ class Sweep {
 
 Tensor max_pool_gradient(const Tensor& x, const Tensor& dy, const Window& window) {
   const Sweep sweep(x.builder(), x.shape(), window);
-  const Tensor values = sweep.patches(x, -HUGE_VAL);
+  const Tensor values = sweep.patches(x, Literal::lowest(x.dtype()));
   const Tensor pixel = reshape(sweep.taps(), {values.dim(1), values.dim(2), 1});
   // Nothing is greater than NaN, nor NaN than anything: it wins if it comes first, else never.
   const Tensor is_first = equal(pixel, reduce(Combiner::min, pixel, {1}, true));
   const Tensor rank =
-      select(is_nan(values), select(is_first, scalar_like(x, HUGE_VAL), -HUGE_VAL), values);
+      is_float(x.dtype())
+          ? select(is_nan(values), select(is_first, scalar_like(x, HUGE_VAL), -HUGE_VAL), values)
+          : values;
   const Tensor is_best = equal(rank, reduce(Combiner::max, rank, {2}, true));
   const Tensor winner = reduce(Combiner::min, select(is_best, pixel, INT32_MAX), {2});
 
   const Tensor self = iota(x.builder(), DType::i32, extent_of(x.shape()).product(), 0, 3);
-  const Tensor won = equal(sweep.covering(winner, -1), self);
-  return reduce(Combiner::sum, select(won, sweep.covering(dy, 0), 0), {2});
+  const Tensor won = equal(sweep.covering(winner), self);
+  return reduce(Combiner::sum, select(won, sweep.covering(dy), 0), {2});
 }
 
 // [rows, taps, groups * channels] as [groups, rows, taps * channels].
@@ -130,8 +135,9 @@ Tensor convolution(const Tensor& x, const Tensor& filter, const Window& window) 
   const int rank = window.rank();
   const Shape result = windowed_shape(x.shape(), window, filter.dim(-1));
   const bool is_dense_pointwise = window.size.product() == 1 && window.groups == 1;
-  if (is_dense_pointwise || rank > 3 || (rank == 3 && window.groups > 1)) {
-    const Tensor patches = Sweep(x.builder(), x.shape(), window).patches(x, 0);
+  const bool has_kernel = is_float(x.dtype()) && (rank < 3 || (rank == 3 && window.groups == 1));
+  if (is_dense_pointwise || !has_kernel) {
+    const Tensor patches = Sweep(x.builder(), x.shape(), window).patches(x);
     const Tensor product =
         matmul(by_group(patches, window.groups), channels_by_group(filter, window.groups));
     return reshape(move_axis(product, 0, 1), result);
@@ -226,7 +232,7 @@ Tensor filter_gradient(const Tensor& x, const Tensor& dy, const Window& window) 
     const auto images = [&](const Tensor& all) {
       return cast(slice_axis(all, 0, start, std::min(step, batch - start)), dtype);
     };
-    const Tensor patches = sweep.patches(images(x), 0);
+    const Tensor patches = sweep.patches(images(x));
     Tensor part;
     if (is_depthwise) {
       const Shape per_channel = {patches.dim(0), patches.dim(1), 1, window.groups,
@@ -253,9 +259,9 @@ Tensor windowed(const ir::Node& node, const Tensor& a, const Tensor& b, const Wi
     case Prim::conv_input_grad:
       return input_gradient(node.type.shape, a, with_channels_swapped(b, window), window, 0);
     case Prim::max_pool:
-      return reduce(Combiner::max, sweep(a.shape()).patches(a, -HUGE_VAL), {2});
-    case Prim::sum_pool: return reduce(Combiner::sum, sweep(a.shape()).patches(a, 0), {2});
-    default: return reduce(Combiner::sum, sweep(node.type.shape).covering(a, 0), {2});
+      return reduce(Combiner::max, sweep(a.shape()).patches(a, Literal::lowest(a.dtype())), {2});
+    case Prim::sum_pool: return reduce(Combiner::sum, sweep(a.shape()).patches(a), {2});
+    default: return reduce(Combiner::sum, sweep(node.type.shape).covering(a), {2});
   }
   // clang-format on
 }
@@ -265,9 +271,6 @@ Tensor windowed(const ir::Node& node, const Tensor& a, const Tensor& b, const Wi
 Tensor legalize_window(const ir::Node& node, const Tensors& operands) {
   const auto* window = std::get_if<Window>(&node.attributes);
   if (window == nullptr) return rebuilt(node, operands);
-  if (!is_float(node.type.dtype)) {
-    throw Unsupported(formatted("MLX has no {} for {}", name_of(node.prim), node.type.dtype));
-  }
   return reshape(windowed(node, operands.front(), operands.back(), *window), node.type.shape);
 }
 

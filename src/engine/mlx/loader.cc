@@ -41,7 +41,8 @@ std::string version_of(void* mlx) {
 std::unique_ptr<Backend> load_backend(const std::string& packages) {
   const std::string mlx = formatted("{}/mlx/lib/libmlx{}", packages, kSuffix);
   const std::string module = formatted("{}/sterling/libsterling_mlx{}", packages, kSuffix);
-  const std::string advice = formatted("run `pip install {}=={}`", kPackage, kVersion);
+  const std::string advice =
+      formatted("run `pip install --force-reinstall {}=={}`", kPackage, kVersion);
   std::error_code ignored;
   if (!std::filesystem::exists(mlx, ignored)) {
     decline(formatted("MLX is not installed in {}; {}", packages, advice));

@@ -24,7 +24,7 @@ TEST_P(Conformance, EveryCombinerOnEveryType) {
       for (Combiner how : combiners_for(dtype)) {
         outputs.insert(outputs.end(), {reduce(how, x, {0}), reduce(how, x, {1}), scan(how, x, 0),
                                        scan(how, x, 1)});
-        check(so_far({scatter(how, base, rows, x)}));  // apart, since Metal lacks one of them
+        check(so_far({scatter(how, base, rows, x)}));  // apart: an engine may refuse one
       }
       check(outputs);
     }

@@ -17,13 +17,11 @@ bool hard_float64_math(const ir::Program& /*program*/, const ir::Node& node) {
           node.prim == Prim::erf || node.prim == Prim::erfc);
 }
 
-[[maybe_unused]] bool beyond_metal(const ir::Program& program, const ir::Node& node) {
+[[maybe_unused]] bool float64_arithmetic(const ir::Program& program, const ir::Node& node) {
   const DType to = node.type.dtype;
   const DType from = node.operands.empty() ? to : program[node.operands[0]].type.dtype;
   if (node.prim == Prim::scatter) {
-    const ir::Combiner how = node.as<ir::Reduction>().combiner;
-    return to == DType::f64 ? how != ir::Combiner::last
-                            : size_of(to) == 8 && how == ir::Combiner::product;
+    return to == DType::f64 && node.as<ir::Reduction>().combiner != ir::Combiner::last;
   }
   if (node.prim == Prim::cast) return to == DType::f64 && is_integer(from) && size_of(from) >= 4;
   const bool only_moves = node.operands.empty() || node.prim == Prim::bitcast ||
@@ -38,8 +36,8 @@ const std::vector<EngineUnderTest>& engines_under_test() {
       {"host", host::open_engine, nothing},
       {"vulkan", [] { return vulkan::open_engine(true); }, hard_float64_math},
 #ifdef STERLING_HAS_MLX
-      {"mlx", [] { return mlx::open_engine(true, false); }, beyond_metal},
-      {"mlx_fused", [] { return mlx::open_engine(true, true); }, beyond_metal, 10},
+      {"mlx", [] { return mlx::open_engine(true, false); }, float64_arithmetic},
+      {"mlx_fused", [] { return mlx::open_engine(true, true); }, float64_arithmetic, 10},
 #endif
   };
   return kEngines;

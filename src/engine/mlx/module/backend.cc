@@ -10,6 +10,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "engine/mlx/module/cpu_math.h"
 #include "engine/mlx/module/function.h"
 #include "engine/mlx/module/owner_thread.h"
 #include "engine/mlx/module/queue.h"
@@ -100,6 +101,7 @@ class MlxBackend : public Backend {
       settings_.emplace(mx::config::ConfigDict{{"MLX_ENABLE_TF32", 0}, {"MLX_CONV_WINOGRAD", 0}});
       describe(kDevice);
       session_->queue.emplace(mx::new_stream(kDevice));
+      if (info_.is_software) flush_denormals_on(session_->queue->stream());
     });
   }
 

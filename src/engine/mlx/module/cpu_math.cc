@@ -5,21 +5,29 @@
 #include <mlx/primitives.h>
 
 #include <algorithm>
+#include <cmath>
+
+#ifdef __x86_64__
+#include <pmmintrin.h>
+#endif
 
 namespace sterling::mlx {
 namespace {
 
+using Formula = float (*)(float, float);
+
 class Map : public mx::UnaryPrimitive {
  public:
-  Map(float (*function)(float), mx::Stream stream) : UnaryPrimitive(stream), function_(function) {}
+  Map(Formula function, mx::Stream stream) : UnaryPrimitive(stream), function_(function) {}
 
   const char* name() const override { return "Map"; }
 
   void eval_cpu(const Arrays& inputs, mx::array& output) override {
     output.set_data(mx::allocator::malloc(output.nbytes()));
     mx::cpu::get_command_encoder(stream()).dispatch(
-        [function = function_, from = inputs[0].data<float>(), to = output.data<float>(),
-         size = output.size()] { std::transform(from, from + size, to, function); });
+        [function = function_, x = inputs.front().data<float>(), y = inputs.back().data<float>(),
+         to = output.data<float>(),
+         size = output.size()] { std::transform(x, x + size, y, to, function); });
   }
 
   void eval_gpu(const Arrays& /*inputs*/, mx::array& /*output*/) override {
@@ -27,14 +35,43 @@ class Map : public mx::UnaryPrimitive {
   }
 
  private:
-  float (*function_)(float);
+  Formula function_;
 };
+
+Formula formula_of(ir::Prim prim) {
+  // clang-format off
+  switch (prim) {
+    case ir::Prim::exp: return [](float x, float) { return std::exp(x); };
+    case ir::Prim::sin: return [](float x, float) { return std::sin(x); };
+    case ir::Prim::cos: return [](float x, float) { return std::cos(x); };
+    case ir::Prim::erf: return [](float x, float) { return std::erf(x); };
+    case ir::Prim::rem: return [](float x, float y) { return std::fmod(x, y); };
+    default: return nullptr;
+  }
+  // clang-format on
+}
 
 }  // namespace
 
-mx::array mapped_on_cpu(float (*function)(float), const mx::array& x, mx::Stream stream) {
-  return {x.shape(), mx::float32, std::make_shared<Map>(function, stream),
-          Arrays{mx::contiguous(x, false, stream)}};
+std::optional<mx::array> accurate_on_cpu(ir::Prim prim, const Arrays& operands, mx::Stream stream) {
+  const Formula formula = formula_of(prim);
+  if (formula == nullptr || operands[0].dtype() != mx::float32) return std::nullopt;
+  Arrays dense;
+  for (const mx::array& operand : operands) dense.push_back(mx::contiguous(operand, false, stream));
+  return mx::array(operands[0].shape(), mx::float32, std::make_shared<Map>(formula, stream), dense);
+}
+
+void flush_denormals_on(mx::Stream stream) {
+  mx::cpu::get_command_encoder(stream).dispatch([] {
+#ifdef __x86_64__
+    _mm_setcsr(_mm_getcsr() | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
+#elif defined(__aarch64__)
+    constexpr uint64_t kFlushToZero = 1 << 24;
+    uint64_t control = 0;
+    asm volatile("mrs %0, fpcr" : "=r"(control));
+    asm volatile("msr fpcr, %0" : : "r"(control | kFlushToZero));
+#endif
+  });
 }
 
 }  // namespace sterling::mlx

@@ -1,12 +1,17 @@
 #pragma once
 
+#include <optional>
+
 #include "engine/mlx/module/translate.h"
 
 namespace sterling::mlx {
 
-// Applies a function of the C library to a float32 array on a CPU stream. MLX's CPU back end is
-// far rougher than its Metal one (exp is 60 ulps off, and erf(1e-8) is 0), and tests of the engine
-// should not need looser limits there.
-mx::array mapped_on_cpu(float (*function)(float), const mx::array& x, mx::Stream stream);
+// MLX's CPU back end is far rougher than its Metal one (exp is 60 ulps off, and erf(1e-8) is 0),
+// and tests of the engine should not need looser limits there. Gives such a float32 primitive as
+// the C library computes it, and nothing for any other.
+std::optional<mx::array> accurate_on_cpu(ir::Prim prim, const Arrays& operands, mx::Stream stream);
+
+// Makes a CPU stream flush denormals to zero, as Metal and TensorFlow do.
+void flush_denormals_on(mx::Stream stream);
 
 }  // namespace sterling::mlx

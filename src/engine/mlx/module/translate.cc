@@ -3,7 +3,6 @@
 #include <mlx/ops.h>
 
 #include <array>
-#include <cmath>
 #include <cstring>
 
 #include "engine/mlx/module/cpu_math.h"
@@ -24,6 +23,9 @@ class Translator {
   explicit Translator(mx::Stream stream) : s_(stream) {}
 
   array operator()(const ir::Node& node, const Arrays& in) const {
+    if (on_cpu()) {
+      if (const auto result = accurate_on_cpu(node.prim, in, s_)) return *result;
+    }
     const mx::Dtype dtype = dtype_of(node.type.dtype);
     const mx::Shape shape = shape_of(node.type.shape);
     // clang-format off
@@ -38,14 +40,14 @@ class Translator {
       case Prim::round: return mx::round(in[0], s_);
       case Prim::sqrt: return mx::sqrt(in[0], s_);
       case Prim::rsqrt: return mx::rsqrt(in[0], s_);
-      case Prim::exp: return on_cpu() ? mapped_on_cpu(::expf, in[0], s_) : mx::exp(in[0], s_);
+      case Prim::exp: return mx::exp(in[0], s_);
       case Prim::expm1: return mx::expm1(in[0], s_);
       case Prim::log: return mx::log(in[0], s_);
       case Prim::log1p: return mx::log1p(in[0], s_);
-      case Prim::sin: return on_cpu() ? mapped_on_cpu(::sinf, in[0], s_) : mx::sin(in[0], s_);
-      case Prim::cos: return on_cpu() ? mapped_on_cpu(::cosf, in[0], s_) : mx::cos(in[0], s_);
+      case Prim::sin: return mx::sin(in[0], s_);
+      case Prim::cos: return mx::cos(in[0], s_);
       case Prim::tanh: return mx::tanh(in[0], s_);
-      case Prim::erf: return on_cpu() ? mapped_on_cpu(::erff, in[0], s_) : mx::erf(in[0], s_);
+      case Prim::erf: return mx::erf(in[0], s_);
       case Prim::cast: return mx::astype(in[0], dtype, s_);
       case Prim::bitcast: return mx::view(in[0], dtype, s_);
       case Prim::add: return mx::add(in[0], in[1], s_);
