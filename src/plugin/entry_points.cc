@@ -60,7 +60,7 @@ Function* python_function(const char* name) {
 }
 
 // Does nothing in a process without Python.
-void import_python_module(const char* name) {
+void import_python_module(const char* name, const char* risk_without) {
   const auto acquire_lock = python_function<int()>("PyGILState_Ensure");
   const auto release_lock = python_function<void(int)>("PyGILState_Release");
   const auto import_module = python_function<void*(const char*)>("PyImport_ImportModule");
@@ -69,7 +69,7 @@ void import_python_module(const char* name) {
   const int state = acquire_lock();
   if (import_module(name) == nullptr) {
     clear_error();
-    warn(formatted("{} did not load, so jit_compile=True will fail on the GPU", name));
+    warn(formatted("{} did not load, so {}", name, risk_without));
   }
   release_lock(state);
 }
@@ -123,7 +123,9 @@ STERLING_EXPORT void TF_InitKernel() {
   if (!is_serving_load()) return;
   try {
     register_kernels();
-    import_python_module("sterling._without_xla");
+    import_python_module("sterling._patches.without_xla", "jit_compile=True will fail on the GPU");
+    import_python_module("sterling._patches.direct_eager_ops",
+                         "only one thread at a time may run eager ops");
   } catch (...) {
     warn(formatted("some kernels are missing: {}", current_error().what()));
   }

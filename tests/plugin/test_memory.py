@@ -93,3 +93,15 @@ def test_threads_share_the_device():
 def test_parallel_stack_fills_its_result_in_place(dtype):
     stack = tf.function(lambda x: tf.parallel_stack([tf.reverse(x, [0]), x, x[::-1, ::-1]]))
     assert_as_on_cpu(lambda: [stack(tf.cast(normal(5, 7) * n > 0, dtype)) for n in (1, -1)])
+
+
+def test_threads_never_receive_each_others_host_arguments():
+    table = computed(np.arange(40))
+
+    def work(worker):
+        start, size, matrix = tf.constant([worker]), tf.constant([1]), computed([[worker]])
+        results = [(tf.slice(table, start, size)[0], tf.linalg.det(matrix)) for _ in range(1500)]
+        return set(np.ravel(results))
+
+    with concurrent.futures.ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(work, range(6))) == [{worker} for worker in range(6)]

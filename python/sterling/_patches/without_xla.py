@@ -1,9 +1,4 @@
-"""Makes `tf.function` ignore `jit_compile=True` on the GPU, for which XLA has no compiler.
-
-The plug-in imports this module as it loads. It is the only place where Sterling touches
-TensorFlow's private API. Should that change, the import fails before it has altered anything, and
-the plug-in says so.
-"""
+"""Makes `tf.function` ignore `jit_compile=True` on the GPU, for which XLA has no compiler."""
 
 import inspect
 import weakref

@@ -1,0 +1,5 @@
+"""The only places where Sterling touches TensorFlow's private API.
+
+The plug-in imports each module as it loads, and only if it has a device. Should the API change, the
+import fails before it has altered anything, and the plug-in says what will not work.
+"""
