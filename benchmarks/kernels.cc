@@ -127,7 +127,7 @@ Buffer random_input(Engine& engine, const Type& type) {
   return engine.upload(std::as_bytes(std::span(pool)).first(type.bytes()));
 }
 
-// The median of five rounds, each long enough to hide the wait at its end.
+// The median of three rounds, each long enough to hide the wait at its end.
 double seconds_per_run(Engine& engine, const Executable& executable,
                        std::span<const Buffer> inputs) {
   const auto round = [&](int runs) {
@@ -137,28 +137,45 @@ double seconds_per_run(Engine& engine, const Executable& executable,
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / runs;
   };
   round(1);
-  const int runs = std::clamp(static_cast<int>(0.01 / round(1)), 3, 200);
-  std::vector<double> times(5);
+  const int runs = std::clamp(static_cast<int>(0.005 / round(1)), 3, 200);
+  std::vector<double> times(3);
   for (double& time : times) time = round(runs);
   std::sort(times.begin(), times.end());
   return times[times.size() / 2];
 }
 
-void measure(Engine& engine, const Case& benchmark) {
+struct Prepared {
+  Case benchmark;
+  std::unique_ptr<Executable> executable;
+  std::vector<Buffer> inputs;
+  size_t bytes = 0;  // of the inputs and outputs
+};
+
+Prepared prepare(Engine& engine, const Case& benchmark) {
   Builder builder;
   const ir::Program program = builder.finish(benchmark.build(builder));
-  std::vector<Buffer> inputs;
-  size_t bytes = 0;
+  Prepared prepared{benchmark, engine.compile(program)};
   for (const Type& type : program.inputs) {
-    inputs.push_back(random_input(engine, type));
-    bytes += type.bytes();
+    prepared.inputs.push_back(random_input(engine, type));
+    prepared.bytes += type.bytes();
   }
-  for (ir::NodeId output : program.outputs) bytes += program[output].type.bytes();
-  const double seconds = seconds_per_run(engine, *engine.compile(program), inputs);
-  const bool by_flops = benchmark.flops > 0;
-  const double rate = by_flops ? benchmark.flops / 1e12 : static_cast<double>(bytes) / 1e9;
-  std::printf("%-58s %9.1f us %8.1f %s\n", benchmark.name.c_str(), seconds * 1e6, rate / seconds,
-              by_flops ? "TFLOP/s" : "GB/s");
+  for (ir::NodeId output : program.outputs) prepared.bytes += program[output].type.bytes();
+  return prepared;
+}
+
+// An idle GPU lowers its clock, so everything is compiled first and the clock is raised again.
+void measure(Engine& engine, const std::vector<Prepared>& all) {
+  const auto warm = std::chrono::steady_clock::now() + std::chrono::milliseconds(500);
+  while (!all.empty() && std::chrono::steady_clock::now() < warm) {
+    seconds_per_run(engine, *all[0].executable, all[0].inputs);
+  }
+  for (const auto& [benchmark, executable, inputs, bytes] : all) {
+    const double seconds = seconds_per_run(engine, *executable, inputs);
+    const bool by_flops = benchmark.flops > 0;
+    const double rate = by_flops ? benchmark.flops / 1e12 : static_cast<double>(bytes) / 1e9;
+    std::printf("%-58s %9.1f us %8.1f %s\n", benchmark.name.c_str(), seconds * 1e6, rate / seconds,
+                by_flops ? "TFLOP/s" : "GB/s");
+  }
 }
 
 }  // namespace
@@ -168,14 +185,16 @@ int main(int argc, char** argv) try {
   const std::vector<std::string_view> wanted(argv + 1, argv + argc);
   const auto engine = sterling::open_engine(sterling::engine_setting());
   std::printf("%s on %s\n", engine->info().engine.c_str(), engine->info().name.c_str());
+  std::vector<sterling::Prepared> chosen;
   for (const sterling::Case& benchmark : sterling::all_cases()) {
     const auto matches = [&](std::string_view part) {
       return benchmark.name.find(part) != std::string::npos;
     };
     if (wanted.empty() || std::any_of(wanted.begin(), wanted.end(), matches)) {
-      sterling::measure(*engine, benchmark);
+      chosen.push_back(sterling::prepare(*engine, benchmark));
     }
   }
+  sterling::measure(*engine, chosen);
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "kernel_benchmark: %s\n", error.what());

@@ -8,6 +8,8 @@ namespace sterling::vulkan {
 namespace {
 
 constexpr uint64_t kAlignment = 256;
+// Whole large pages keep the device's address translation fast.
+constexpr uint64_t kPage = uint64_t{2} << 20;
 constexpr uint64_t kSmallestChunk = uint64_t{16} << 20;
 constexpr uint64_t kLargestSharedChunk = uint64_t{1} << 30;
 
@@ -41,15 +43,14 @@ void MemoryPool::recycle() {
 }
 
 bool MemoryPool::grow(uint64_t size) {
-  size = aligned(size);
   const std::lock_guard lock(mutex_);
-  const uint64_t generous =
-      aligned(std::clamp(reserved_bytes_ / 2, kSmallestChunk, kLargestSharedChunk));
+  const uint64_t generous = std::clamp(reserved_bytes_ / 2, kSmallestChunk, kLargestSharedChunk);
   return (generous > size && add_chunk(generous)) || add_chunk(size);
 }
 
 bool MemoryPool::add_chunk(uint64_t size) {
   const Adapter& adapter = device_->adapter();
+  size = ceil_div(size, kPage) * kPage;
   if (size > adapter.max_allocation_bytes || size > adapter.info.memory_bytes) return false;
   try {
     chunks_.try_emplace(next_key_, *device_, size, Allocation::Place::device);
