@@ -1,5 +1,6 @@
 # The one release of MLX that the module is built against and accepts. pyproject.toml pins it.
-set(mlx_version 0.32.5)
+file(STRINGS ${PROJECT_SOURCE_DIR}/pyproject.toml mlx_pin REGEX "mlx-metal==" LIMIT_COUNT 1)
+string(REGEX MATCH "[0-9]+[.][0-9.]+" mlx_version "${mlx_pin}")
 
 # The part inside the plug-in, which needs nothing of MLX.
 sterling_library(sterling_mlx STATIC

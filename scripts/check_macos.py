@@ -1,0 +1,191 @@
+"""Builds the plug-in for both kinds of Mac, on Linux, and checks it against their real wheels.
+
+Every TensorFlow and MLX symbol that it needs must be exported there. Zig's output embeds its own
+libc++, so it is only a check, and never ships.
+"""
+
+import argparse
+import dataclasses
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+# These alone are borrowed from /usr/include, whose other headers are Linux's own.
+PORTABLE_HEADERS = ("fmt", "protozero", "spirv", "vk_video", "volk.c", "volk.h", "vulkan")
+# What the plug-in looks up by name. Environment variables have no lower-case letters.
+LOOKED_UP = re.compile(r"TFE?_\w*[a-z]\w*|_ZN3mlx\w+")
+# Zig's linker knows neither bundles nor export lists. Each becomes something harmless.
+ZIG_SCRIPT = """#!/bin/sh
+for word; do
+  shift
+  case $word in -bundle) word=-dynamiclib ;; -exported_symbol) word=-rpath ;; esac
+  set -- "$@" "$word"
+done
+"""
+PLANTS = {
+    "TF_Planted": """#include <dlfcn.h>
+        __attribute__((constructor)) void plant() { dlsym(RTLD_DEFAULT, "TF_Planted"); }""",
+    "mlx4core7planted": """namespace mlx::core { void planted(); }
+        __attribute__((constructor)) void plant() { mlx::core::planted(); }""",
+}
+
+
+class CheckError(Exception):
+    pass
+
+
+@dataclasses.dataclass(frozen=True)
+class Mac:
+    processor: str
+    zig_target: str
+    tensorflow: str
+    has_mlx: bool
+
+
+MACS = (
+    Mac("arm64", "aarch64-macos.14.0", "tensorflow==2.22.*", has_mlx=True),
+    Mac("x86_64", "x86_64-macos.13.0", "tensorflow==2.16.*", has_mlx=False),
+)
+
+
+def run(*command: object) -> str:
+    words = [str(word) for word in command]
+    done = subprocess.run(words, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode != 0:
+        raise CheckError(f"{shlex.join(words)} failed:\n{done.stdout[-6000:]}{done.stderr[-6000:]}")
+    return done.stdout
+
+
+def mlx_requirement() -> str:
+    dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    return next(line.split(";")[0] for line in dependencies if line.startswith("mlx-metal"))
+
+
+def exports_of(library: Path) -> list[str]:
+    return re.findall(r"^0x\w+ +_(\S+)", run("llvm-objdump", "-m", "--exports-trie", library), re.M)
+
+
+def unpack(requirement: str, mac: Mac, folder: Path, keep: str) -> Path:
+    """Leaves the files under `keep`, and the list of all that the wheel's libraries export."""
+    target = folder / re.sub(r"\W+", "-", requirement).strip("-")
+    if (target / "exports").exists():
+        return target
+    shutil.rmtree(target, ignore_errors=True)
+    run(
+        *(sys.executable, "-m", "pip", "download", requirement, "--no-deps", "--dest", target),
+        *("--only-binary=:all:", "--python-version=3.11"),
+        f"--platform=macosx_14_0_{mac.processor}",
+    )
+    (wheel,) = target.glob("*.whl")
+    exports = []
+    with zipfile.ZipFile(wheel) as archive:
+        for name in archive.namelist():
+            is_library = re.fullmatch(r"(tensorflow/libtensorflow|mlx/lib/).*\.dylib", name)
+            is_kept = re.match(keep, name)
+            if is_library or is_kept:
+                path = Path(archive.extract(name, target))
+                exports += exports_of(path) if is_library else []
+                if not is_kept:
+                    path.unlink()
+    wheel.unlink()
+    (target / "exports").write_text("\n".join(exports))
+    return target
+
+
+class CrossBuild:
+    def __init__(self, mac: Mac, folder: Path, jobs: int) -> None:
+        self.mac, self.folder, self.jobs = mac, folder / mac.processor, jobs
+        self.build = self.folder / "build"
+        (self.folder / "include").mkdir(parents=True, exist_ok=True)
+        for name in PORTABLE_HEADERS:
+            if not (link := self.folder / "include" / name).is_symlink():
+                link.symlink_to(Path("/usr/include", name))
+        headers = r"tensorflow/include/(tensorflow|xla|tsl)/(.*/)?(c|platform)/"
+        self.wheels = [unpack(mac.tensorflow, mac, self.folder, keep=headers)]
+        if mac.has_mlx:
+            self.wheels.append(unpack(mlx_requirement(), mac, self.folder, r"mlx/(inc|.*dylib)"))
+
+    def zig(self, tool: str) -> Path:
+        path = self.folder / tool
+        target = f"-target {self.mac.zig_target}" if tool in ("cc", "c++") else ""
+        path.write_text(f'{ZIG_SCRIPT}exec "{sys.executable}" -m ziglang {tool} {target} "$@"\n')
+        path.chmod(0o755)
+        return path
+
+    def make(self, extra_object: Path | None) -> None:
+        flags = "-O0 -g0 -fno-sanitize=undefined -Wno-nullability-completeness"
+        settings = {
+            "CMAKE_SYSTEM_NAME": "Darwin",
+            "CMAKE_SYSTEM_PROCESSOR": self.mac.processor,
+            "CMAKE_C_COMPILER": self.zig("cc"),
+            "CMAKE_CXX_COMPILER": self.zig("c++"),
+            "CMAKE_AR": self.zig("ar"),
+            "CMAKE_RANLIB": self.zig("ranlib"),
+            "CMAKE_INSTALL_NAME_TOOL": shutil.which("false"),
+            "CMAKE_BUILD_TYPE": "None",
+            "CMAKE_C_FLAGS": flags,
+            "CMAKE_CXX_FLAGS": flags,
+            "CMAKE_MODULE_LINKER_FLAGS": extra_object or "",
+            "CMAKE_INCLUDE_PATH": self.folder / "include",
+            "STERLING_CCACHE": "OFF",  # Zig has a cache of its own
+            "STERLING_TF_INCLUDE_DIR": self.wheels[0] / "tensorflow/include",
+            "STERLING_MLX_DIR": self.wheels[-1] / "mlx",
+        }
+        run("cmake", "-S", ROOT, "-B", self.build, "-GNinja", *(f"-D{k}={v}" for k, v in settings.items()))
+        run("cmake", "--build", self.build, "--parallel", self.jobs, "--target", "sterling_plugin")
+
+    def check(self, extra_object: Path | None = None) -> int:
+        """Returns how many symbols the wheels had to supply."""
+        self.make(extra_object)
+        libraries = [self.build / "libsterling.dylib"]
+        if self.mac.has_mlx:
+            libraries.append(self.build / "sterling/libsterling_mlx.dylib")
+        needed = set()
+        for library in libraries:
+            strings = run("llvm-objdump", "-m", "--section=__TEXT,__cstring", library).split()
+            needed |= set(filter(LOOKED_UP.fullmatch, strings))
+            imports = run("llvm-nm", "--undefined-only", "--just-symbol-name", library).split()
+            needed |= {name[1:] for name in imports if re.search("mlx4core|^_TFE?_", name)}
+        exported = {name for w in self.wheels for name in (w / "exports").read_text().split()}
+        if missing := sorted(needed - exported):
+            raise CheckError(f"the wheels for {self.mac.processor} lack {', '.join(missing)}")
+        return len(needed)
+
+    def notices(self, symbol: str) -> bool:
+        source = self.folder / f"{symbol}.cc"
+        source.write_text(PLANTS[symbol])
+        run(self.zig("c++"), "-c", source, "-o", source.with_suffix(".o"))
+        try:
+            self.check(source.with_suffix(".o"))
+        except CheckError as error:
+            return bool(re.search(rf"(lack|undefined symbol:) \w*{symbol}", str(error)))
+        return False
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where to download and build")
+    parser.add_argument("--jobs", type=int, default=2)
+    arguments = parser.parse_args()
+    try:
+        for mac in MACS:
+            build = CrossBuild(mac, arguments.folder.resolve(), arguments.jobs)
+            print(f"macOS {mac.processor}: linked; the wheels export all {build.check()} symbols")
+            for symbol in PLANTS if mac.has_mlx else ():
+                if not build.notices(symbol):
+                    raise CheckError(f"the planted symbol {symbol} went unnoticed")
+                print(f"macOS {mac.processor}: fails, as it should, with {symbol} planted")
+    except CheckError as error:
+        print(error, file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
