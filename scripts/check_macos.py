@@ -137,7 +137,15 @@ class CrossBuild:
             "STERLING_TF_INCLUDE_DIR": self.wheels[0] / "tensorflow/include",
             "STERLING_MLX_DIR": self.wheels[-1] / "mlx",
         }
-        run("cmake", "-S", ROOT, "-B", self.build, "-GNinja", *(f"-D{k}={v}" for k, v in settings.items()))
+        run(
+            "cmake",
+            "-S",
+            ROOT,
+            "-B",
+            self.build,
+            "-GNinja",
+            *(f"-D{k}={v}" for k, v in settings.items()),
+        )
         run("cmake", "--build", self.build, "--parallel", self.jobs, "--target", "sterling_plugin")
 
     def check(self, extra_object: Path | None = None) -> int:

@@ -79,13 +79,15 @@ Tensor widened(const Tensor& x) {
 
 bool only_moves_bits(const ir::Node& node) {
   if (node.prim == Prim::scatter) return node.as<ir::Reduction>().combiner == ir::Combiner::last;
-  return node.prim >= Prim::select && node.prim <= Prim::reinterpret;
+  return node.prim == Prim::loop_result ||
+         (node.prim >= Prim::select && node.prim <= Prim::reinterpret);
 }
 
 }  // namespace
 
 ir::Program without_float64(const ir::Program& program) {
   const auto rule = [&](const ir::Node& node, const ir::Tensors& operands) {
+    if (node.prim == Prim::loop) return rebuilt_loop(node, operands, without_float64);
     const Tensor& x = operands[0];
     const DType from = program[node.operands[0]].type.dtype;
     const DType to = node.type.dtype;

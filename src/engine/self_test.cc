@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "engine/host/interpreter.h"
+#include "ir/loop.h"
 #include "ir/printer.h"
 #include "ir/tensor_ops.h"
 
@@ -71,6 +72,11 @@ std::vector<Probe> make_probes() {
     probe(Prim::matmul, {matmul(input({33, 64}, dtype), input({64, 32}, dtype)),
                          matmul(input({2, 1, 37}, dtype), input({2, 37, 5}, dtype))});
   }
+  probe(Prim::argsort, {argsort(input(kBlock, DType::u32)), argsort(input({5000}, DType::u32))});
+  ir::LoopBuilder loop(*builder, 37);
+  const Tensor state = loop.carry(input({5}));
+  const auto results = loop.finish({state + loop.row(input({37, 5}))}, {state});
+  probe(Prim::loop, {results.carried[0], results.stacked[0]});
 
   const auto window = [](int64_t stride, int64_t groups) {
     return ir::Window{{3, 3}, {stride, stride}, {1, 1}, {1, 0}, {1, 1}, groups};

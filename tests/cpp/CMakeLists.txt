@@ -6,7 +6,7 @@ sterling_library(sterling_test_support STATIC
   support/reference.cc
   support/slack.cc)
 target_include_directories(sterling_test_support PUBLIC .)
-target_link_libraries(sterling_test_support PUBLIC sterling_host)
+target_link_libraries(sterling_test_support PUBLIC sterling_host sterling_rewrite)
 
 function(sterling_test target)
   add_executable(${target} ${ARGN})
@@ -36,6 +36,7 @@ sterling_test(engine_tests
   conformance/elementwise_test.cc
   conformance/engines.cc
   conformance/fixture.cc
+  conformance/loops_test.cc
   conformance/memory_test.cc
   conformance/random_test.cc
   conformance/views_test.cc

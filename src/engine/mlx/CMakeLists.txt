@@ -37,6 +37,7 @@ sterling_library(sterling_mlx_module MODULE
   module/cpu_math.cc
   module/function.cc
   module/owner_thread.cc
+  module/procedure.cc
   module/queue.cc
   module/translate.cc)
 target_include_directories(sterling_mlx_module SYSTEM PRIVATE ${STERLING_MLX_DIR}/include)

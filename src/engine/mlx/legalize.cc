@@ -22,6 +22,11 @@ ir::Program legalized(const ir::Program& program, uint64_t max_buffer_bytes) {
   for (const auto rule : {legalize_window, legalize_combining, legalize_arithmetic}) {
     legal = rewritten(legal, rule);
   }
+  legal = rewritten(legal, [&](const ir::Node& node, const ir::Tensors& operands) {
+    if (node.prim != ir::Prim::loop) return rebuilt(node, operands);
+    return rebuilt_loop(node, operands,
+                        [&](const ir::Program& body) { return legalized(body, max_buffer_bytes); });
+  });
   refuse_oversize(legal, max_buffer_bytes);
   return legal;
 }

@@ -9,6 +9,7 @@
 //   - int32 and int64 arithmetic, whose overflow C++ leaves undefined, is done unsigned;
 //   - sums, products and functions of half types are done in float32;
 //   - scatter is on 4-byte types, and never `last`; matmul is on floats;
+//   - argsort has uint64 keys, no two of them equal;
 //   - conv has symmetric padding, and is 2-D, or 3-D in one group.
 #pragma once
 

@@ -117,6 +117,9 @@ Tensor legalize_combining(const ir::Node& node, const ir::Tensors& operands) {
   const DType dtype = node.type.dtype;
   const Tensor& x = operands[0];
   if (node.prim == Prim::gather) return rebuilt(node, {x, clamped(operands[1], x.dim(2))});
+  if (node.prim == Prim::argsort) {  // stable, however MLX breaks ties
+    return rebuilt(node, {(cast(x, DType::u64) << 32) | iota(x.builder(), DType::u64, x.dim(1))});
+  }
   if (node.prim == Prim::matmul && !is_float(dtype)) return integer_matmul(x, operands[1]);
   if (const auto* reduction = std::get_if<ir::Reduction>(&node.attributes)) {
     const Combiner how = reduction->combiner;

@@ -49,11 +49,11 @@ class GuardedEngine : public Engine {
 
   std::unique_ptr<Executable> compile(const ir::Program& program) override {
     std::call_once(tested_, [this] { test_device(); });
-    for (const ir::Node& node : program.nodes) {
+    for_each_node(program, [&](const ir::Program& /*holder*/, const ir::Node& node) {
       if (faults_.contains(node.prim)) {
         throw Unsupported(formatted("{} failed this GPU's self-test", name_of(node.prim)));
       }
-    }
+    });
     return compile_unchecked(program);
   }
 

@@ -98,6 +98,13 @@ TEST_P(Conformance, ScatterWithManyDuplicates) {
   check({scatter(Combiner::sum, base, far_rows, input(DType::f32, far_rows.shape()))});
 }
 
+TEST_P(Conformance, ArgsortIsStable) {
+  for (const Shape& shape : {Shape{2}, {300, 7}, {5, 256}, {3, 2049}, {70001}}) {
+    check({argsort(input(DType::u32, shape, Data::any_bits)),
+           argsort(input(random().integers({DType::u32, shape}, -2, 2)))});
+  }
+}
+
 TEST_P(Conformance, MatmulSizes) {
   // m, k, n
   for (const Ints& s : {Ints{1, 1, 1},

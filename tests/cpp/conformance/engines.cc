@@ -25,6 +25,7 @@ bool hard_float64_math(const ir::Program& /*program*/, const ir::Node& node) {
   }
   if (node.prim == Prim::cast) return to == DType::f64 && is_integer(from) && size_of(from) >= 4;
   const bool only_moves = node.operands.empty() || node.prim == Prim::bitcast ||
+                          node.prim >= Prim::loop ||
                           (node.prim >= Prim::select && node.prim <= Prim::reinterpret);
   return !only_moves && (from == DType::f64 || to == DType::f64);
 }

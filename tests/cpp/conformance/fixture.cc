@@ -1,8 +1,8 @@
 #include "conformance/fixture.h"
 
-#include <algorithm>
 #include <map>
 
+#include "engine/rewrite.h"
 #include "ir/error.h"
 #include "ir/printer.h"
 #include "support/reference.h"
@@ -59,8 +59,9 @@ std::optional<std::vector<Literal>> Conformance::run(const Sample& sample) {
     }
     return outputs;
   } catch (const Unsupported& refusal) {
-    const bool entitled = std::any_of(program.nodes.begin(), program.nodes.end(), [&](auto& node) {
-      return engines_under_test()[GetParam()].may_refuse(program, node);
+    bool entitled = false;
+    for_each_node(program, [&](const ir::Program& holder, const ir::Node& node) {
+      entitled |= engines_under_test()[GetParam()].may_refuse(holder, node);
     });
     EXPECT_TRUE(entitled) << "refused: " << refusal.what() << "\n" << to_string(program);
   } catch (const std::exception& error) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/loop.h"
 #include "support/random.h"
 
 namespace sterling::testing {
@@ -23,16 +24,20 @@ class Generator {
 
   Sample generate() {
     values_.push_back(fresh({dtype(), shape(random_.below(5))}));
-    for (int steps = 2 + random_.below(12); steps > 0; --steps) {
-      const Tensor next = step(random_.one_in(4) ? any_value() : values_.back());
-      if (next.size() <= kMostElements && next.rank() <= kMostDimensions) values_.push_back(next);
-    }
+    grow(2 + random_.below(12));
     Tensors outputs = {values_.back()};
     for (int extra = random_.below(4); extra > 0; --extra) outputs.push_back(any_value());
     return sample_.finish(outputs);
   }
 
  private:
+  void grow(int steps) {
+    for (; steps > 0; --steps) {
+      const Tensor next = step(random_.one_in(4) ? any_value() : values_.back());
+      if (next.size() <= kMostElements && next.rank() <= kMostDimensions) values_.push_back(next);
+    }
+  }
+
   Tensor step(const Tensor& x) {
     using G = Generator;
     const auto move = random_.pick(
@@ -41,7 +46,7 @@ class Generator {
          &G::retype,    &G::reshape, &G::reshape, &G::broadcast, &G::transpose, &G::transpose,
          &G::slice,     &G::slice,   &G::pad,     &G::concat,    &G::gather,    &G::scatter,
          &G::reduce,    &G::reduce,  &G::scan,    &G::matmul,    &G::matmul,    &G::convolve,
-         &G::normalize, &G::pool});
+         &G::normalize, &G::pool,    &G::sort,    &G::loop});
     return (this->*move)(x);
   }
 
@@ -68,6 +73,14 @@ class Generator {
     return result;
   }
 
+  ir::Builder& builder() { return loops_.empty() ? sample_.builder() : loops_.back()->body(); }
+
+  Tensor input(Literal value) {
+    Tensor x = sample_.input(std::move(value));
+    for (ir::LoopBuilder* loop : loops_) x = loop->invariant(x);
+    return x;
+  }
+
   Tensor any_value() { return values_[random_.below(values_.size())]; }
 
   Tensor fresh(const Type& type) {
@@ -75,8 +88,8 @@ class Generator {
                           ? Data::edgy
                           : random_.pick({Data::ordinary, Data::ordinary, Data::whole});
     Literal value = random_.literal(type, data);
-    if (random_.one_in(type.elements() == 1 ? 2 : 10)) return sample_.builder().constant(value);
-    return sample_.input(std::move(value));
+    if (random_.one_in(type.elements() == 1 ? 2 : 10)) return builder().constant(value);
+    return input(std::move(value));
   }
 
   // A tensor of this type: an earlier value if one fits, else something new, perhaps through a
@@ -104,13 +117,13 @@ class Generator {
     if (shape.empty() || dtype == DType::boolean || !random_.one_in(5)) {
       return operand({dtype, shape});
     }
-    return ir::iota(sample_.builder(), dtype, shape[0], 0, shape.rank());
+    return ir::iota(builder(), dtype, shape[0], 0, shape.rank());
   }
 
   Tensor indices(const Shape& shape, int64_t limit) {
     const DType dtype = random_.pick({DType::i32, DType::i64});
     if (random_.one_in(4)) return operand({dtype, shape});
-    return sample_.input(random_.integers({dtype, shape}, -1, limit));
+    return input(random_.integers({dtype, shape}, -1, limit));
   }
 
   Combiner combiner(const Tensor& x) {
@@ -354,6 +367,45 @@ class Generator {
     return largest ? max_pool_grad(x, dy, w) : sum_pool_grad(x.shape(), dy, w);
   }
 
+  Tensor sort(const Tensor& x) { return argsort(ir::cast(with_rank(x, 1), DType::u32)); }
+
+  // The elements of `x`, repeated or cut short to make a `type`.
+  Tensor fitted(const Tensor& x, const Type& type) {
+    if (x.size() == 0 || type.elements() == 0) return fresh(type);
+    const Tensor copies = broadcast_to(flatten(x), {ceil_div(type.elements(), x.size()), x.size()});
+    const Tensor line = slice_axis(flatten(copies), 0, 0, type.elements());
+    return ir::cast(ir::reshape(line, type.shape), type.dtype);
+  }
+
+  Tensor loop(const Tensor& any) {
+    const Tensor x = with_rank(any, 1);
+    if (loops_.size() == 2 || x.dim(0) > 12) return x;
+    ir::LoopBuilder turns(builder(), x.dim(0), random_.one_in(2));
+    Tensors inside = {turns.position(), turns.invariant(any_value())};
+    Tensors carried;
+    for (int count = random_.below(3); count > 0; --count) {
+      const Tensor initial =
+          random_.one_in(3) ? any_value() : operand({x.dtype(), x.shape().from(1)});
+      carried.push_back(inside.emplace_back(turns.carry(initial)));
+    }
+    inside.push_back(turns.row(x));
+
+    std::swap(values_, inside);
+    loops_.push_back(&turns);
+    grow(random_.below(5));
+    Tensors next;
+    for (const Tensor& state : carried) {
+      next.push_back(fitted(random_.one_in(3) ? any_value() : values_.back(), state.type()));
+    }
+    const Tensors rows = {random_.one_in(5) ? fresh({dtype(), {}}) : any_value(), values_.back()};
+    loops_.pop_back();
+    std::swap(values_, inside);
+
+    const auto [last, stacked] = turns.finish(next, rows);
+    values_.insert(values_.end(), last.begin(), last.end());
+    return last.empty() || random_.one_in(2) ? stacked[random_.below(2)] : last[0];
+  }
+
   Random random_;
   // Traits of the whole program, since each would otherwise spread through nearly all of them.
   bool uses_float64_ = random_.one_in(4);
@@ -361,6 +413,7 @@ class Generator {
   bool uses_edges_ = random_.one_in(5);
   bool uses_fours_ = random_.one_in(2);
   SampleBuilder sample_;
+  std::vector<ir::LoopBuilder*> loops_;  // those being built, outermost first
   Tensors values_;
 };
 

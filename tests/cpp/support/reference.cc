@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "engine/host/interpreter.h"
 #include "support/slack.h"
@@ -25,6 +26,7 @@ FloatFormat format_of(DType dtype) {
 // Widens the slack of elements at the ends of a float type's range.
 void allow_for_range(Expected& expected) {
   const DType dtype = expected.value.dtype();
+  if (!is_float(dtype)) return;
   const double smallest = smallest_normal(dtype);
   const double largest = largest_finite(dtype);
   for (int64_t i = 0; i < expected.value.size(); ++i) {
@@ -35,6 +37,67 @@ void allow_for_range(Expected& expected) {
     }
     if (slack > 0 && !(magnitude + slack <= largest)) slack = HUGE_VAL;
   }
+}
+
+std::vector<Expected> follow(const ir::Program& program, const std::vector<Expected>& inputs);
+
+std::vector<Expected> follow_loop(const ir::Loop& loop, const Operands& operands) {
+  std::vector<Expected> inputs;
+  for (const Expected* operand : operands) inputs.push_back(*operand);
+  std::vector<Expected> results;
+  for (int i = 0; i < std::ssize(loop.body->outputs); ++i) {
+    results.push_back({Literal(loop.result_type(i)), Reals(loop.result_type(i).elements())});
+  }
+  const auto copy = [](const Expected& from, int64_t i, Expected& to, int64_t j) {
+    to.value.set_bits(j, from.value.bits(i));
+    to.slack[j] = from.slack[i];
+  };
+  for (int64_t turn = 0; turn < loop.count; ++turn) {
+    const int64_t row = loop.backwards ? loop.count - 1 - turn : turn;
+    for (int k = loop.carried; k < loop.carried + loop.scanned; ++k) {
+      const int64_t size = loop.body->inputs[k].elements();
+      inputs[k] = {Literal(loop.body->inputs[k]), Reals(size)};
+      for (int64_t i = 0; i < size; ++i) copy(*operands[k], row * size + i, inputs[k], i);
+    }
+    const std::vector<Expected> outputs = follow(*loop.body, inputs);
+    std::copy_n(outputs.begin(), loop.carried, inputs.begin());
+    for (size_t k = loop.carried; k < outputs.size(); ++k) {
+      const int64_t size = outputs[k].value.size();
+      for (int64_t i = 0; i < size; ++i) copy(outputs[k], i, results[k], row * size + i);
+    }
+  }
+  std::copy_n(inputs.begin(), loop.carried, results.begin());
+  return results;
+}
+
+std::vector<Expected> follow(const ir::Program& program, const std::vector<Expected>& inputs) {
+  std::vector<Expected> values(program.size());
+  std::map<ir::NodeId, std::vector<Expected>> loops;
+  for (ir::NodeId id = 0; id < program.size(); ++id) {
+    const ir::Node& node = program[id];
+    Operands operands;
+    std::vector<Literal> literals;
+    for (ir::NodeId operand : node.operands) {
+      operands.push_back(&values[operand]);
+      literals.push_back(values[operand].value);
+    }
+    Expected& result = values[id];
+    if (node.prim == Prim::input) {
+      result = inputs.at(node.as<ir::Index>().value);
+    } else if (node.prim == Prim::loop) {
+      loops[id] = follow_loop(node.as<ir::Loop>(), operands);
+    } else if (node.prim == Prim::loop_result) {
+      result = loops[node.operands[0]].at(node.as<ir::Index>().value);
+    } else {
+      result.value = evaluate_node(node, literals);
+      result.slack = slack_of(node, operands, result.value);
+      allow_for_range(result);
+    }
+  }
+  std::vector<Expected> outputs;
+  outputs.reserve(program.outputs.size());
+  for (ir::NodeId output : program.outputs) outputs.push_back(values[output]);
+  return outputs;
 }
 
 std::string element(const Literal& x, int64_t i) {
@@ -94,25 +157,13 @@ Literal evaluate_node(ir::Node node, const std::vector<Literal>& operands) {
 }
 
 std::vector<Expected> reference(const ir::Program& program, const std::vector<Literal>& inputs) {
-  std::vector<Expected> values(program.size());
-  for (ir::NodeId id = 0; id < program.size(); ++id) {
-    const ir::Node& node = program[id];
-    Operands operands;
-    std::vector<Literal> literals;
-    for (ir::NodeId operand : node.operands) {
-      operands.push_back(&values[operand]);
-      literals.push_back(values[operand].value);
-    }
-    Expected& result = values[id];
-    result.value = node.prim == Prim::input ? inputs.at(node.as<ir::Index>().value)
-                                            : evaluate_node(node, literals);
-    result.slack = slack_of(node, operands, result.value);
-    if (is_float(node.type.dtype)) allow_for_range(result);
+  std::vector<Expected> exact;
+  exact.reserve(inputs.size());
+  for (const Literal& input : inputs) {
+    exact.push_back({input, Reals(input.size())});
+    allow_for_range(exact.back());
   }
-  std::vector<Expected> outputs;
-  outputs.reserve(program.outputs.size());
-  for (ir::NodeId output : program.outputs) outputs.push_back(values[output]);
-  return outputs;
+  return follow(program, exact);
 }
 
 std::string mismatches(const Expected& expected, const Literal& actual) {

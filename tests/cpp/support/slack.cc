@@ -264,6 +264,8 @@ Reals slack_of(const Node& node, const Operands& operands, const Literal& result
   if (node.prim == Prim::bitcast || node.prim == Prim::reinterpret) {
     return reinterpreted(*operands[0], result);
   }
+  if (node.prim == Prim::argsort)
+    return Reals(result.size(), is_exact(*operands[0]) ? 0 : kUnknown);
   if (is_elementwise(node.prim)) return computed(node, operands, result);
   for (size_t i = 0; i < operands.size(); ++i) {
     if (steers(node, i) && !is_exact(*operands[i])) return Reals(result.size(), kUnknown);

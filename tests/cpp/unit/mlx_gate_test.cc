@@ -39,6 +39,8 @@ bool is_safe_on_metal(const ir::Node& node, const std::vector<Literal>& values) 
     return size_of(dtype) == 4 && reduction->combiner != Combiner::last && indexes(0);
   }
   switch (node.prim) {
+    case Prim::argsort:
+      return operand(0).dtype() == DType::u64;
     case Prim::gather:
       return indexes(2);
     case Prim::matmul:
@@ -72,6 +74,9 @@ TEST(MlxGate, LetsThroughOnlyWhatMetalDoesRight) {
     for (size_t i = 0; i < legal.inputs.size(); ++i) {
       sample.inputs[i] = Literal(legal.inputs[i], sample.inputs[i].bytes());
     }
+    for_each_node(legal, [&](const ir::Program& /*holder*/, const ir::Node& node) {
+      EXPECT_TRUE(node.type.dtype != DType::f64 && node.prim != Prim::erfc) << "seed " << seed;
+    });
     legal.outputs.clear();
     for (ir::NodeId id = 0; id < legal.size(); ++id) legal.outputs.push_back(id);
     const std::vector<Literal> values = host::evaluate(legal, sample.inputs);

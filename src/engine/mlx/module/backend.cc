@@ -11,8 +11,8 @@
 #include <numeric>
 
 #include "engine/mlx/module/cpu_math.h"
-#include "engine/mlx/module/function.h"
 #include "engine/mlx/module/owner_thread.h"
+#include "engine/mlx/module/procedure.h"
 #include "engine/mlx/module/queue.h"
 
 namespace sterling::mlx {
@@ -62,31 +62,33 @@ Type words(size_t size, size_t word) {
   return {unsigned_of_size(static_cast<int>(word)), {static_cast<int64_t>(size / word)}};
 }
 
-class MlxExecutable : public Executable, public Owned<Function> {
+class MlxExecutable : public Executable, public Owned<Procedure> {
  public:
   using Owned::Owned;
 
   std::vector<Buffer> run(std::span<const Buffer> inputs) const override {
-    const ir::Program& program = object()->program();
     Slots sources;
     for (const Buffer& input : inputs) sources.push_back(slot_of(input));
     Slots results;
     std::vector<Buffer> outputs;
-    for (ir::NodeId id : program.outputs) {
-      const size_t size = program[id].type.bytes();
+    for (const Type& type : object()->output_types()) {
+      const size_t size = type.bytes();
       results.push_back(std::make_shared<Slot>());
       outputs.push_back(size == 0 ? nullptr
                                   : std::make_shared<MlxStorage>(size, session(), results.back()));
     }
-    session()->thread.post([&session = *session(), function = object(),
+    session()->thread.post([&session = *session(), procedure = object(),
                             sources = std::move(sources), results = std::move(results)] {
-      const mx::Stream stream = session.queue->stream();
-      const auto input = [&](int i) {
-        const Type& type = function->program().inputs[i];
-        return sources[i] ? retyped(sources[i]->value(), type, stream) : array_of({}, type);
-      };
-      session.queue->launch(results, [&] { return (*function)(input, stream); });
-      session.dispatches += function->kernels();
+      Queue& queue = *session.queue;
+      queue.launch(results, [&] {
+        Arrays arrays;
+        for (const Type& type : procedure->input_types()) {
+          const auto& source = sources.at(arrays.size());
+          arrays.push_back(source ? retyped(source->value(), type, queue.stream())
+                                  : array_of({}, type));
+        }
+        return (*procedure)(arrays, queue, session.dispatches);
+      });
     });
     return outputs;
   }
@@ -185,7 +187,7 @@ class MlxBackend : public Backend {
 
   std::unique_ptr<Executable> compile(const ir::Program& program) override {
     ++compiles_;
-    return std::make_unique<MlxExecutable>(session_, std::make_shared<Function>(program, fusion_));
+    return std::make_unique<MlxExecutable>(session_, std::make_shared<Procedure>(program, fusion_));
   }
 
   void synchronize() override {

@@ -70,11 +70,11 @@ Function::~Function() {
   if (compile_id_) mx::detail::compile_erase(mx::detail::compile_cache(), *compile_id_);
 }
 
-Arrays Function::operator()(const std::function<mx::array(int)>& input, mx::Stream stream) {
+Arrays Function::operator()(const Arrays& inputs, mx::Stream stream) {
   Arrays arguments;
   size_t constant = 0;
   for (const ir::Node& node : program_.nodes) {
-    if (node.prim == ir::Prim::input) arguments.push_back(input(node.as<ir::Index>().value));
+    if (node.prim == ir::Prim::input) arguments.push_back(inputs[node.as<ir::Index>().value]);
     if (node.prim != ir::Prim::constant) continue;
     if (constant == constants_.size()) {
       constants_.push_back(array_of(node.as<ir::Constant>().value->bytes(), node.type));

@@ -7,7 +7,8 @@
 
 namespace sterling::mlx {
 
-// A legal program as a function on lazy arrays. Only the owner thread may call or destroy it.
+// A legal program without loops as a function on lazy arrays. Only the owner thread may call or
+// destroy it.
 class Function {
  public:
   Function(ir::Program program, bool may_fuse);
@@ -15,9 +16,7 @@ class Function {
   Function& operator=(const Function&) = delete;
   ~Function();
 
-  const ir::Program& program() const { return program_; }
-  // `input` gives the program's nth input, with its type.
-  Arrays operator()(const std::function<mx::array(int)>& input, mx::Stream stream);
+  Arrays operator()(const Arrays& inputs, mx::Stream stream);
   // How many kernels a call launches, views aside. Known after the first call.
   uint64_t kernels() const { return kernels_; }
 

@@ -66,13 +66,23 @@ void Queue::flush() {
 bool Queue::schedule(const Slots& slots) {
   try {
     Arrays arrays;
-    for (const auto& slot : slots) arrays.push_back(slot->array.value());
+    for (const auto& slot : slots) {
+      if (!slot->is_lost()) arrays.push_back(*slot->array);
+    }
+    start(std::move(arrays));
+    return true;
+  } catch (...) {
+    return !is_out_of_memory();  // any other failure is in the slots already
+  }
+}
+
+void Queue::start(Arrays arrays) {
+  try {
     mx::async_eval(std::move(arrays));
   } catch (...) {
-    if (is_out_of_memory()) return false;
-    fail_unconfirmed_work();
+    if (!is_out_of_memory()) fail_unconfirmed_work();
+    throw;
   }
-  return true;
 }
 
 std::exception_ptr Queue::finish(const Slots& to_read) {

@@ -34,6 +34,8 @@ class Queue {
   mx::Stream stream() const { return stream_; }
   // Fills `outputs` with what `build` returns, or with its failure.
   void launch(const Slots& outputs, const std::function<Arrays()>& build);
+  // For a `build` whose graph would grow too deep: starts these arrays now. Throws on failure.
+  void start(Arrays arrays);
   // Starts everything launched so far.
   void flush();
   // Waits for everything launched so far, and makes `to_read` ready for the host. Returns a new

@@ -84,6 +84,7 @@ class Translator {
       case Prim::scatter: return scatter(in[0], in[1], in[2], node.as<ir::Reduction>().combiner);
       case Prim::matmul: return mx::matmul(in[0], in[1], s_);
       case Prim::conv: return conv(in[0], in[1], node.as<ir::Window>());
+      case Prim::argsort: return mx::astype(mx::argsort(dense(in[0]), 1, s_), dtype, s_);
       default: throw std::logic_error(std::string(name_of(node.prim)) + " got past the gate");
     }
     // clang-format on

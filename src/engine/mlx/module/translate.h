@@ -18,8 +18,8 @@ mx::array array_of(std::span<const std::byte> bytes, const Type& type);
 // The bytes of a row-major array as another type.
 mx::array retyped(const mx::array& x, const Type& type, mx::Stream stream);
 
-// Builds the lazy graph of a legal program, whose outputs are row-major. `arguments` has one array
-// for each input or constant node, in the order of the nodes.
+// Builds the lazy graph of a legal program without loops, whose outputs are row-major. `arguments`
+// has one array for each input or constant node, in the order of the nodes.
 Arrays translate(const ir::Program& program, const Arrays& arguments, mx::Stream stream);
 
 }  // namespace sterling::mlx

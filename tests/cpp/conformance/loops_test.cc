@@ -1,0 +1,76 @@
+#include "conformance/fixture.h"
+#include "ir/loop.h"
+
+namespace sterling::testing {
+namespace {
+
+using ir::LoopBuilder;
+using ir::Tensor;
+
+TEST_P(Conformance, RecurrentLoops) {
+  // Turns, batch and units.
+  for (const Ints& s : {Ints{1, 2, 3}, {7, 3, 5}, {70, 4, 16}}) {
+    for (bool backwards : {false, true}) {
+      LoopBuilder loop(builder(), s[0], backwards);
+      const Tensor state = loop.carry(input(DType::f32, {s[1], s[2]}));
+      const Tensor weights = loop.invariant(input(DType::f32, {s[2], s[2]}) / (2 * s[2]));
+      const Tensor x = loop.row(transpose(input(DType::f32, {s[1], s[0], s[2]}), {1, 0, 2}));
+      const Tensor running =
+          loop.position() <
+          loop.invariant(input(random().integers({DType::i32, {s[1], 1}}, s[0] / 2, s[0])));
+      const Tensor next = select(running, unary(ir::Prim::tanh, matmul(state, weights) + x), state);
+      const auto [last, stacked] = loop.finish({next}, {next, running});
+      check({last[0] * 2, stacked[0], stacked[1]});
+    }
+  }
+}
+
+TEST_P(Conformance, LoopBodiesMayReturnInputsConstantsAndRepeats) {
+  for (DType dtype : {DType::u8, DType::f16, DType::f32, DType::f64}) {
+    for (int64_t count : {1, 2, 5}) {
+      LoopBuilder loop(builder(), count);
+      const Tensor a = loop.carry(input(dtype, {3}));
+      const Tensor b = loop.carry(input(dtype, {3}));
+      const Tensor kept = loop.carry(input(dtype, {3}));
+      const Tensor lagging = loop.carry(input(dtype, {3}));
+      loop.carry(input(dtype, {3}));
+      const Tensor row = loop.row(input(dtype, {count, 3}));
+      const Tensor fixed = loop.invariant(input(dtype, {3}));
+      const Tensor constant = loop.body().constant(random().literal(a.type(), Data::ordinary));
+      const Tensor turned = reverse(row, {0});
+      auto [outputs, stacked] = loop.finish({b, a, kept, row, constant},
+                                            {a, lagging, row, fixed, constant, turned, turned});
+      outputs.insert(outputs.end(), stacked.begin(), stacked.end());
+      check(outputs);
+    }
+  }
+  LoopBuilder without_operands(builder(), 3);
+  check(without_operands.finish({}, {iota(without_operands.body(), DType::i32, 5) / 2}).stacked);
+}
+
+TEST_P(Conformance, NestedAndSuccessiveLoops) {
+  LoopBuilder outer(builder(), 5, true);
+  const Tensor total = outer.carry(input(DType::i32, {3}));
+  LoopBuilder inner(outer.body(), 7);
+  const Tensor hash = inner.carry(total) * 31 + inner.invariant(outer.position());
+  const Tensor mixed = hash + cast(inner.row(outer.row(input(DType::i8, {5, 7, 3}))), DType::i32);
+  const auto turns = inner.finish({mixed}, {cast(mixed, DType::u8)});
+  const auto first = outer.finish({turns.carried[0] ^ total}, turns.stacked);
+
+  LoopBuilder second(builder(), 5);
+  const Tensor sums =
+      reduce(ir::Combiner::sum, cast(second.row(first.stacked[0]), DType::i32), {0});
+  check({first.stacked[0],
+         second.finish({second.carry(first.carried[0] + 1) * sums}, {}).carried[0]});
+}
+
+TEST_P(Conformance, LongLoops) {
+  LoopBuilder loop(builder(), 3001);
+  const Tensor next =
+      loop.carry(input(DType::u32, {2})) * 3 + loop.row(input(DType::u32, {3001, 2}));
+  const auto [last, stacked] = loop.finish({next}, {next});
+  check({last[0], stacked[0]});
+}
+
+}  // namespace
+}  // namespace sterling::testing
