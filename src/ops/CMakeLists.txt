@@ -4,6 +4,7 @@ sterling_library(sterling_ops OBJECT
   binary.cc
   blocks.cc
   classification.cc
+  colours.cc
   context.cc
   convolution.cc
   diagonals.cc
@@ -26,5 +27,6 @@ sterling_library(sterling_ops OBJECT
   sources.cc
   training.cc
   trigonometry.cc
-  unary.cc)
+  unary.cc
+  warping.cc)
 target_link_libraries(sterling_ops PUBLIC sterling_ir)

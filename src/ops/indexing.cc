@@ -110,7 +110,7 @@ struct Coordinates {
     Tensor faulty = rows < 0;
     Tensor offender = rows;
     for (int d = 0; d < depth; ++d) {
-      const Tensor index = reshape(slice_axis(indices, last, d, 1), rows.shape());
+      const Tensor index = take(indices, last, d);
       const Tensor outside = ~in_range(index, shape[d]);
       rows = rows * shape[d] + index;
       faulty = faulty | outside;

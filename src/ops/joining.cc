@@ -45,8 +45,8 @@ Tensors unpack(Context& context) {
   const int64_t count = context.attr<int64_t>("num");
   require(x.dim(axis) == count, "axis {} of shape {} does not have {} entries", axis, x.shape(),
           count);
-  Tensors layers = pieces(x, axis, Ints::filled(static_cast<int>(count), 1));
-  for (Tensor& layer : layers) layer = reshape(layer, x.shape().erasing(axis));
+  Tensors layers;
+  for (int64_t i = 0; i < count; ++i) layers.push_back(take(x, axis, i));
   return layers;
 }
 

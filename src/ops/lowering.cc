@@ -115,6 +115,16 @@ Tensor along_axis(const Tensor& vector, int axis, int rank) {
   return reshape(vector, Ints::filled(rank, 1).with(axis, vector.size()));
 }
 
+Tensor interleave(const Tensors& lanes) {
+  const Shape column = lanes[0].shape() + Ints{1};
+  const Tensor lane = iota(lanes[0].builder(), DType::i32, std::ssize(lanes));
+  Tensor result = reshape(lanes[0], column);
+  for (int64_t i = 1; i < std::ssize(lanes); ++i) {
+    result = select(equal(lane, i), reshape(lanes[i], column), result);
+  }
+  return result;
+}
+
 Op elementwise(std::string name, Unary function) {
   return {std::move(name), [function](Context& context) { return function(context.input(0)); }};
 }

@@ -60,6 +60,13 @@ inline Tensor in_range(const Tensor& indices, int64_t limit) {
 Tensor positions(const Tensor& x, int axis, DType dtype = DType::i32);
 // A vector laid along `axis` of a tensor of `rank` dimensions.
 Tensor along_axis(const Tensor& vector, int axis, int rank);
+// One position of an axis, without that axis.
+inline Tensor take(const Tensor& x, int axis, int64_t index) {
+  return reshape(slice_axis(x, axis, index, 1), x.shape().erasing(axis));
+}
+inline Tensor element(const Tensor& vector, int64_t index) { return take(vector, 0, index); }
+// Stacks a few tensors along a new last axis. Selecting, unlike joining, fuses with their making.
+Tensor interleave(const Tensors& lanes);
 inline Tensor square(const Tensor& x) { return x * x; }
 inline Tensor is_finite(const Tensor& x) {
   return abs(x) < x.builder().constant(Literal::highest(x.dtype()));

@@ -1,4 +1,4 @@
-// Ops with one parameter for each channel: biases and batch normalisation.
+// Ops along the channels: biases, batch normalisation and local response normalisation.
 #include <algorithm>
 
 #include "ops/image_layout.h"
@@ -98,6 +98,44 @@ Tensors batch_norm_grad(Context& context) {
   return {cast(dx, context.input(0).dtype()), d_scale, d_offset, unused, unused};
 }
 
+// Each element is divided by a power of the energy in the neighbouring channels.
+struct LocalResponse {
+  int64_t radius;
+  double alpha;
+  double beta;
+  Tensor energy;
+
+  LocalResponse(const Context& context, Arg x)
+      : radius(std::min(context.attr<int64_t>("depth_radius"), x.dim(-1))),
+        alpha(context.attr<double>("alpha")),
+        beta(context.attr<double>("beta")) {
+    require(radius >= 0, "depth_radius must not be negative, got {}", radius);
+    energy = context.attr<double>("bias") + alpha * neighbourhood_sum(square(x));
+  }
+  Tensor gain() const { return binary(Prim::pow, energy, -beta); }
+  Tensor neighbourhood_sum(Arg x) const {
+    const Tensor lines = reshape(x, {x.shape().first(3).product(), x.dim(3), 1});
+    return reshape(sum_pool(lines, {{2 * radius + 1}, {1}, {1}, {radius}, {radius}}), x.shape());
+  }
+};
+
+Tensor local_response(Context& context) {
+  const Tensor x = widened(input_of_rank(context, 0, 4, "input"));
+  return cast(x * LocalResponse(context, x).gain(), context.input(0).dtype());
+}
+
+Tensor local_response_grad(Context& context) {
+  const Tensor dy = widened(input_of_rank(context, 0, 4, "input_grads"));
+  const Tensor x = widened(context.input(1));
+  const Tensor y = widened(context.input(2));
+  require_shape(x, dy.shape(), "input_image");
+  require_shape(y, dy.shape(), "output_image");
+  const LocalResponse response(context, x);
+  const Tensor indirect = x * response.neighbourhood_sum(dy * y / response.energy);
+  return cast(dy * response.gain() - 2 * response.alpha * response.beta * indirect,
+              context.input(0).dtype());
+}
+
 const Registration kOps = {
     {"BiasAdd", bias_add},
     {"BiasAddGrad", bias_add_grad},
@@ -107,6 +145,8 @@ const Registration kOps = {
     {"FusedBatchNormGradV3", batch_norm_grad},
     {"FusedBatchNormV2", batch_norm},
     {"FusedBatchNormV3", batch_norm_with_third_reserve},
+    {"LRN", local_response},
+    {"LRNGrad", local_response_grad},
 };
 
 }  // namespace

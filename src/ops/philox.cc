@@ -42,14 +42,4 @@ Tensor join_words(const Tensor& low, const Tensor& high) {
   return cast(low, DType::u64) | (cast(high, DType::u64) << 32);
 }
 
-Tensor interleave(const Tensors& lanes) {
-  const Shape column = lanes[0].shape() + Ints{1};
-  const Tensor lane = iota(lanes[0].builder(), DType::i32, std::ssize(lanes));
-  Tensor result = reshape(lanes[0], column);
-  for (int64_t i = 1; i < std::ssize(lanes); ++i) {
-    result = select(equal(lane, i), reshape(lanes[i], column), result);
-  }
-  return result;
-}
-
 }  // namespace sterling::ops

@@ -25,11 +25,5 @@ struct Philox {
 };
 
 Tensor join_words(const Tensor& low, const Tensor& high);
-inline Tensor element(const Tensor& vector, int64_t index) {
-  return reshape(slice_axis(vector, 0, index, 1), {});
-}
-
-// Interleaves tensors along a new last axis. Selecting, unlike joining, fuses with their making.
-Tensor interleave(const Tensors& lanes);
 
 }  // namespace sterling::ops

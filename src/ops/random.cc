@@ -1,13 +1,10 @@
-// Stateless random numbers, drawn from the same stream and in the same order as on the CPU.
+// Random numbers, drawn from the same stream and in the same order as on the CPU.
 #include <numbers>
 
 #include "ops/philox.h"
 
 namespace sterling::ops {
 namespace {
-
-// How far TensorFlow moves the counter for each number that might be drawn by rejection.
-constexpr int64_t kReservedPerNumber = 256;
 
 void require_philox(const Context& context, int index) {
   constexpr int64_t kPhilox = 1;
@@ -18,8 +15,11 @@ void require_philox(const Context& context, int index) {
   require(algorithm == kPhilox || algorithm == kAutoSelect, "algorithm {} is unknown", algorithm);
 }
 
-// The V2 ops take a key, a counter and an algorithm where the others take a seed.
+Philox stream_in(Arg state) { return {element(state, 2), element(state, 0), element(state, 1)}; }
+
+// The V2 ops take a key, a counter and an algorithm where the other stateless ones take a seed.
 Philox stream_of(const Context& context) {
+  if (context.has_attr("seed2")) return stream_in(context.input(-1));
   if (context.has_attr("Tseed")) return Philox::from_seed(context.input(1));
   require_philox(context, 3);
   require_shape(context.input(1), {1}, "key");
@@ -35,7 +35,7 @@ struct Draw {
   Philox stream;
 
   explicit Draw(const Context& context)
-      : dtype(context.attr<DType>("dtype")),
+      : dtype(context.attr<DType>(context.has_attr("Tout") ? "Tout" : "dtype")),
         shape(host_shape(context, 0, "shape")),
         stream(stream_of(context)) {}
 
@@ -114,8 +114,9 @@ Tensor any_integer(Context& context) {
 
 Tensor bounded_integer(Context& context) {
   const Draw draw(context);
-  const Tensor& low = scalar_input(context, -2, "minval");
-  const Tensor& high = scalar_input(context, -1, "maxval");
+  const int last = context.has_attr("seed2") ? -2 : -1;
+  const Tensor& low = scalar_input(context, last - 1, "minval");
+  const Tensor& high = scalar_input(context, last, "maxval");
   if (draw.shape.product() > 0) {
     check_none(context, high <= low, high, "maxval {} must be greater than minval");
   }
@@ -134,13 +135,24 @@ Tensor read_and_skip(Context& context) {
   const Tensor& state = input_of_rank(context, 0, 1, "the state");
   require(state.dtype() == DType::i64 && state.size() >= 3,
           "the state must be three or more int64, got {}", state.type());
-  const Tensor words = cast(state, DType::u64);
-  const Philox next = Philox{element(words, 2), element(words, 0), element(words, 1)}.advanced(
-      scalar_input(context, 2, "delta") * kReservedPerNumber);
+  const Philox next = stream_in(cast(state, DType::u64))
+                          .advanced(scalar_input(context, 2, "delta") * kReservedPerNumber);
   const Tensor at = positions(state, 0);
   const Tensor counter = select(equal(at, 0), next.counter_low, next.counter_high);
   context.update(0, select(at < 2, cast(counter, DType::i64), state));
   return slice_axis(state, 0, 0, 3);
+}
+
+Op stateful(std::string name, Tensor (*function)(Context&)) {
+  Op op(std::move(name),
+        [function](Context& context) {
+          if (context.input(-1).dtype() != DType::u64)
+            throw Unsupported("the node keeps no stream");
+          return function(context);
+        },
+        {"shape"});
+  op.lowering.draws_random = true;
+  return op;
 }
 
 const Registration kOps = {
@@ -156,6 +168,10 @@ const Registration kOps = {
     {"StatelessRandomUniformV2", uniform, {"shape", "alg"}},
     {"StatelessTruncatedNormal", truncated_normal, {"shape"}},
     {"StatelessTruncatedNormalV2", truncated_normal, {"shape", "alg"}},
+    stateful("RandomStandardNormal", normal),
+    stateful("RandomUniform", uniform),
+    stateful("RandomUniformInt", bounded_integer),
+    stateful("TruncatedNormal", truncated_normal),
 };
 
 }  // namespace

@@ -65,7 +65,7 @@ Tensor roll(Context& context) {
   for (int64_t i = 0; i < axes.size(); ++i) {
     const int axis = checked_axis(axes.integer(i), x.rank());
     const int64_t n = x.dim(axis);
-    const Tensor shift = as_indices(slice_axis(flatten(context.input(1)), 0, i, 1), 3 * n) % n;
+    const Tensor shift = as_indices(element(flatten(context.input(1)), i), 3 * n) % n;
     x = gather(x, (iota(x.builder(), shift.dtype(), n) + n - shift) % n, axis);
   }
   return x;

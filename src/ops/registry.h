@@ -16,7 +16,14 @@ struct Lowering {
   std::function<ir::Tensors(Context&)> lower;
   // Arguments, named as in the op's definition, whose values decide the program: axes and shapes.
   std::vector<std::string> host_inputs;
+  // The node keeps a place in a random stream, and passes it as one more input: three uint64, the
+  // counter's low and high halves and then the key. Each number drawn moves the counter on by
+  // kReservedPerNumber.
+  bool draws_random = false;
 };
+
+// How far TensorFlow moves a random stream for each number, in case it is drawn by rejection.
+constexpr int64_t kReservedPerNumber = 256;
 
 using Registry = std::map<std::string, Lowering, std::less<>>;
 

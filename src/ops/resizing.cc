@@ -50,6 +50,7 @@ struct Grid {
     const float scale = static_cast<float>(from - ends) / static_cast<float>(to - ends);
     return (static_cast<float>(output) + (half_pixel_centers ? 0.5F : 0)) * scale;
   }
+  float centre(int64_t output) const { return position(output) - (half_pixel_centers ? 0.5F : 0); }
   int64_t inside(float pixel) const {
     return std::clamp<int64_t>(static_cast<int64_t>(pixel), 0, from - 1);
   }
@@ -67,10 +68,34 @@ Taps nearest_taps(const Grid& grid) {
 Taps linear_taps(const Grid& grid) {
   Taps taps(2);
   for (int64_t i = 0; i < grid.to; ++i) {
-    const float at = grid.position(i) - (grid.half_pixel_centers ? 0.5F : 0);
+    const float at = grid.centre(i);
     const float fraction = at - std::floor(at);
     taps[0].add(grid.inside(std::floor(at)), 1 - fraction);
     taps[1].add(grid.inside(std::ceil(at)), fraction);
+  }
+  return taps;
+}
+
+// Keys's cubic, at fractions rounded to the 1024 steps of the CPU's table. With half-pixel centres
+// the taps outside the image drop out; without, they repeat the edge.
+Taps cubic_taps(const Grid& grid) {
+  const double a = grid.half_pixel_centers ? -0.5 : -0.75;
+  Taps taps(4);
+  for (int64_t i = 0; i < grid.to; ++i) {
+    const float at = grid.centre(i);
+    const float fraction = std::nearbyint((at - std::floor(at)) * 1024) / 1024;
+    double total = 0;
+    for (int k = 0; k < 4; ++k) {
+      const auto offset = static_cast<float>(k - 1);
+      const float pixel = std::floor(at) + offset;
+      const double d = std::abs(offset - fraction);
+      double weight =
+          d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (d - 1) * (d - 2) * (d - 2);
+      if (grid.half_pixel_centers && static_cast<float>(grid.inside(pixel)) != pixel) weight = 0;
+      taps[k].add(grid.inside(pixel), static_cast<float>(weight));
+      total += weight;
+    }
+    for (Tap& tap : taps) tap.weights.back() /= static_cast<float>(total);
   }
   return taps;
 }
@@ -142,22 +167,38 @@ Tensor resize_bilinear(Context& context) {
   return x;
 }
 
+Tensor resize_bicubic(Context& context) {
+  Tensor x = cast(images_input(context), DType::f32);
+  const Shape size = size_input(context);
+  for (int axis : {1, 2}) {
+    Tensor total = scalar_like(x, 0);
+    for (const Tap& tap : cubic_taps(Grid(context, x.dim(axis), size[axis - 1]))) {
+      total = total + tap.read(x, axis) * tap.weights_for(x, axis);
+    }
+    x = total;
+  }
+  return x;
+}
+
 Tensor resize_nearest_grad(Context& context) {
   const Tensor& dy = input_of_rank(context, 0, 4, "grads");
   return cast(resize_gradient(context, widened(dy), size_input(context), nearest_taps), dy.dtype());
 }
 
-Tensor resize_bilinear_grad(Context& context) {
+template <Taps (*kTaps)(const Grid&)>
+Tensor interpolation_grad(Context& context) {
   const Tensor& dy = input_of_rank(context, 0, 4, "grads");
   const Tensor& original = input_of_rank(context, 1, 4, "original_image");
   require_shape(dy, {original.dim(0), dy.dim(1), dy.dim(2), original.dim(3)}, "grads");
-  return cast(resize_gradient(context, dy, original.shape().between(1, 3), linear_taps),
+  return cast(resize_gradient(context, dy, original.shape().between(1, 3), kTaps),
               original.dtype());
 }
 
 const Registration kOps = {
+    {"ResizeBicubic", resize_bicubic, {"size"}},
+    {"ResizeBicubicGrad", interpolation_grad<cubic_taps>},
     {"ResizeBilinear", resize_bilinear, {"size"}},
-    {"ResizeBilinearGrad", resize_bilinear_grad},
+    {"ResizeBilinearGrad", interpolation_grad<linear_taps>},
     {"ResizeNearestNeighbor", resize_nearest, {"size"}},
     {"ResizeNearestNeighborGrad", resize_nearest_grad, {"size"}},
 };

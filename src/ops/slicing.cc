@@ -154,7 +154,7 @@ Tensors block_corner(const Context& context, int index, const Shape& sizes) {
   Tensors corner;
   for (int d = 0; d < whole.rank(); ++d) {
     require(sizes[d] <= whole[d], "a block {} does not fit into {}", sizes, whole);
-    const Tensor start = reshape(slice_axis(context.input(index), 0, d, 1), {});
+    const Tensor start = element(context.input(index), d);
     corner.push_back(clamp(as_indices(start, whole[d]), 0, whole[d] - sizes[d]));
   }
   return corner;

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-import sterling
 from op_table import FAMILIES
 from op_table.records import FLOATS, INTEGERS
+
+import sterling
 
 PAGE = Path(__file__).parents[2] / "docs" / "ops.md"
 
@@ -19,7 +20,8 @@ quantised type, with a type that the engine lacks, or with one of these rare for
 |---|---|
 | `Cast` | `Truncate=True` between floats |
 | `Conv` | a `groups` attribute other than 1 |
-| convolutions | an empty filter |
+| convolutions | an empty filter, or an input without channels |
+| `Concat`, `ConcatV2` | scalars |
 | `MaxPool` | a window over the channels |
 | `Einsum` | a label that repeats in the output |
 | `ScatterNd`, `TensorScatter*`, `ResourceScatterNd*` | indices of rank 1 |
@@ -31,6 +33,9 @@ quantised type, with a type that the engine lacks, or with one of these rare for
 - Convolutions and pooling take NCHW, groups and dilations, which some CPU kernels refuse.
 - `MaxPool3DGrad` gives a window's gradient to its first maximum, as `MaxPoolGrad` does. The CPU
   gives all of it to every tied element.
+- A NaN always shows in the result of `MaxPool`, of a scattered minimum or maximum, and of
+  `ClipByValue` with a NaN bound. The CPU's kernels drop it on some processors.
+- Casting a float to an integer that cannot hold it is undefined on the CPU, and may differ here.
 - Uniform and integer random numbers have the CPU's bits. Normal ones agree to rounding.
 - A bad index, a bad label or an integer division by zero raises `InvalidArgumentError` when a
   result that depends on it is read.

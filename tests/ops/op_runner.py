@@ -50,9 +50,7 @@ class Call:
             self.sample.inputs,
         )
         with tf.device(self.device):
-            results = op(
-                **dict(zip(self.names, inputs, strict=True)), **self.sample.attributes
-            )
+            results = op(**dict(zip(self.names, inputs, strict=True)), **self.sample.attributes)
         return [result for result in tf.nest.flatten(results) if tf.is_tensor(result)]
 
     def eager(self):
@@ -60,16 +58,12 @@ class Call:
 
     def reference(self):
         judge = self.sample.reference
-        return self._apply(
-            functools.partial(judge, self.op) if judge else self.op, *self.fed
-        )
+        return self._apply(functools.partial(judge, self.op) if judge else self.op, *self.fed)
 
     def function(self):
         """Shapes are left unknown, so that TensorFlow neither folds nor validates the node."""
         is_handle = [tensor.dtype == tf.resource for tensor in self.fed]
-        tensors = [
-            t for t, handle in zip(self.fed, is_handle, strict=True) if not handle
-        ]
+        tensors = [t for t, handle in zip(self.fed, is_handle, strict=True) if not handle]
 
         @tf.function(
             input_signature=[[tf.TensorSpec(None, t.dtype) for t in tensors]],
@@ -96,9 +90,7 @@ def allowed_error(expected, dtype, tolerance):
     allowed = tolerance.ulps * float(precise.eps) * (np.abs(expected) + tolerance.floor)
     if dtype.name in HALVES and tolerance.ulps:
         half = ml_dtypes.finfo(dtype)
-        allowed = allowed + float(half.eps) * np.maximum(
-            np.abs(expected), float(half.tiny)
-        )
+        allowed = allowed + float(half.eps) * np.maximum(np.abs(expected), float(half.tiny))
     # The CPU flushes subnormal numbers to zero.
     return allowed + float(precise.tiny)
 
@@ -111,19 +103,13 @@ def assert_matches(actual, expected, tolerance, label):
     else:
         with np.errstate(all="ignore"):
             actual, expected = actual.astype(np.float64), expected.astype(np.float64)
-            close = np.abs(actual - expected) <= allowed_error(
-                expected, dtype, tolerance
-            )
+            close = np.abs(actual - expected) <= allowed_error(expected, dtype, tolerance)
         same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
         wrong = ~np.where(np.isfinite(expected), close, same)
         if tolerance.signed_zeros:
-            wrong |= (
-                same & (expected == 0) & (np.signbit(actual) != np.signbit(expected))
-            )
+            wrong |= same & (expected == 0) & (np.signbit(actual) != np.signbit(expected))
     examples = [
         f"at {list(map(int, at))}: {actual[tuple(at)]} for {expected[tuple(at)]}"
         for at in np.argwhere(wrong)[:5]
     ]
-    assert not examples, (
-        f"{label}: {wrong.sum()} of {wrong.size} differ, {'; '.join(examples)}"
-    )
+    assert not examples, f"{label}: {wrong.sum()} of {wrong.size} differ, {'; '.join(examples)}"

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-import sterling
 import tensorflow as tf
 from op_runner import Call, assert_matches, is_fed, widened
 from op_table import CASES
 from op_table.records import HALVES, Draw
+
+import sterling
 
 MODES = (Call.eager, Call.function)
 
@@ -19,24 +20,40 @@ def strict_placement():
     tf.config.set_soft_device_placement(previous)
 
 
-def expected_results(case, sample):
+def cpu_results(case, sample, judge):
     call = Call(case.op, sample, "CPU:0", widened if case.widens else np.asarray)
-    return call.download(call.reference())
+    return call.download(judge(call))
+
+
+def arrays_in(sample):
+    return [getattr(x, "value", x) for x in tf.nest.flatten(sample.inputs) if is_fed(x)]
 
 
 def needs_a_launch(sample, results):
     """Empty inputs, and results that are empty or have an input's bytes, may need no program."""
-    inputs = [
-        getattr(x, "value", x) for x in tf.nest.flatten(sample.inputs) if is_fed(x)
-    ]
+    inputs = arrays_in(sample)
     if not sample.has_work or any(x.size == 0 for x in inputs):
         return False
     known = {b""} | {x.tobytes() for x in inputs}
     return any(result.tobytes() not in known for result in results)
 
 
+def may_fall_back(case, sample, results):
+    has_float64 = any(x.dtype == np.float64 for x in [*arrays_in(sample), *results])
+    engines = sample.float64_engines or case.float64_engines
+    return has_float64 and sterling.device().engine not in engines
+
+
+def assert_all_match(case, results, expected, label):
+    assert len(results) == len(expected), label
+    for result, wanted in zip(results, expected, strict=True):
+        if case.widens and result.dtype.name in HALVES:
+            wanted = Draw(result.dtype.name).of(wanted)
+        assert_matches(result, wanted, case.tolerance, label)
+
+
 def check_sample(case, sample):
-    expected = expected_results(case, sample)
+    expected = cpu_results(case, sample, Call.reference)
     for mode in MODES:
         label = f"{case.op}{sample} ({mode.__name__})"
         call = Call(case.op, sample, "GPU:0")
@@ -45,18 +62,14 @@ def check_sample(case, sample):
         results = call.download(outputs)
         after = sterling.stats()
 
-        assert len(results) == len(expected), label
-        for result, wanted in zip(results, expected, strict=True):
-            if case.widens and result.dtype.name in HALVES:
-                wanted = Draw(result.dtype.name).of(wanted)
-            assert_matches(result, wanted, case.tolerance, label)
-        assert all(t.device.endswith("GPU:0") for t in [*outputs, *call.variables]), (
-            label
-        )
-        assert after.fallbacks == before.fallbacks, label
-        assert after.launches > before.launches or not needs_a_launch(
-            sample, results
-        ), label
+        if after.fallbacks == before.fallbacks:
+            assert after.launches > before.launches or not needs_a_launch(sample, results), label
+        else:
+            assert may_fall_back(case, sample, results), f"{label} ran on the CPU"
+            if sample.reference:
+                expected = cpu_results(case, sample, Call.eager)
+        assert_all_match(case, results, expected, label)
+        assert all(t.device.endswith("GPU:0") for t in [*outputs, *call.variables]), label
 
 
 @pytest.mark.parametrize(
@@ -65,9 +78,7 @@ def check_sample(case, sample):
 )
 def test_results(case, dtype):
     samples = case.samples(Draw(dtype))
-    for sample in (
-        samples if dtype == case.dtypes[0] else samples[: case.for_every_dtype]
-    ):
+    for sample in samples if dtype == case.dtypes[0] else samples[: case.for_every_dtype]:
         check_sample(case, sample)
 
 
@@ -81,9 +92,7 @@ def error_of(call, mode):
 def test_invalid_inputs(case):
     for sample in case.invalid(Draw(case.dtypes[0])):
         label = f"{case.op}{sample}"
-        expected = sample.error or type(
-            error_of(Call(case.op, sample, "CPU:0"), Call.eager)
-        )
+        expected = sample.error or type(error_of(Call(case.op, sample, "CPU:0"), Call.eager))
         error = error_of(Call(case.op, sample, "GPU:0"), Call.eager)
         assert type(error) is expected, f"{label}: {error.message}"
         for text in (case.op, *sample.mentions):

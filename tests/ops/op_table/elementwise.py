@@ -9,6 +9,7 @@ from .records import (
     EITHER_ZERO,
     EXACT,
     FLOATS,
+    HOST_FLOAT64,
     INTEGERS,
     INVALID,
     NUMBERS,
@@ -35,18 +36,12 @@ def unary(d):
 
 
 def in_numpy(function):
-    return lambda op, **inputs: tf.constant(
-        function(*(x.numpy() for x in inputs.values()))
-    )
+    return lambda op, **inputs: tf.constant(function(*(x.numpy() for x in inputs.values())))
 
 
 def error_function(d):
     # The CPU's float64 kernel gives NaN at the infinities.
-    return [
-        S(d.varied()).judged_by(
-            in_numpy(scipy.special.erf) if d.dtype == "float64" else None
-        )
-    ]
+    return [S(d.varied()).judged_by(in_numpy(scipy.special.erf) if d.dtype == "float64" else None)]
 
 
 def exponential_units(d):
@@ -110,9 +105,7 @@ def zero_divisor(d):
 def powers(d):
     if d.is_float:
         # The CPU's float64 kernel is off by dozens of ulps.
-        return [
-            all_pairs(d).judged_by(in_numpy(np.power) if d.dtype == "float64" else None)
-        ]
+        return [all_pairs(d).judged_by(in_numpy(np.power) if d.dtype == "float64" else None)]
     exponents = d.varied()
     return [S(d.varied()[:, None], exponents[exponents >= 0])]
 
@@ -127,7 +120,8 @@ def casts(d):
         if d.is_float and target in INTEGERS:
             # What does not fit the target is undefined.
             x = d.between(0 if target.startswith("u") else -120, 120, 70)
-        return S(x, DstT=target)
+        made = S(x, DstT=target)
+        return made if target == "float64" else made.on_every_engine()
 
     targets = ("float32", "int32", "bool", *NUMBERS[1:4], *NUMBERS[5:])
     return [sample(target) for target in targets]
@@ -172,10 +166,11 @@ CASES = [
     *each("Invert PopulationCount", INTEGERS, unary),
     Case("LogicalNot", ["bool"], unary),
     *each("Inv Reciprocal Rsqrt Sqrt", FLOATS, unary, FEW_ULPS),
-    Case("Erf", FLOATS, error_function, APPROXIMATED),
-    *each("Erfc Exp Expm1 Log Log1p Tanh", FLOATS, unary, APPROXIMATED),
+    Case("Erf", FLOATS, error_function, APPROXIMATED, **HOST_FLOAT64),
+    Case("Erfc", FLOATS, unary, APPROXIMATED, **HOST_FLOAT64),
+    *each("Exp Expm1 Log Log1p Tanh", FLOATS, unary, APPROXIMATED),
     *each("Acos Acosh Asin Asinh Atan Atanh Cosh Sinh", FLOATS, unary, APPROXIMATED),
-    *each("Cos Sin Tan", FLOATS, periodic, APPROXIMATED),
+    *each("Cos Sin Tan", FLOATS, periodic, APPROXIMATED, **HOST_FLOAT64),
     Case("Cast", (*NUMBERS, "bool"), casts, for_every_dtype=3, widens=False),
     Case(
         "Bitcast",
@@ -190,9 +185,7 @@ CASES = [
     *each("Maximum Minimum", NUMBERS, binary, EITHER_ZERO, incompatible),
     Case("RealDiv", FLOATS, broadcasts, FEW_ULPS, incompatible),
     Case("Div", SOME_NUMBERS, quotients, FEW_ULPS, zero_divisor),
-    *each(
-        "FloorDiv TruncateDiv", NUMBERS, quotients, EXACT, zero_divisor, widens=False
-    ),
+    *each("FloorDiv TruncateDiv", NUMBERS, quotients, EXACT, zero_divisor, widens=False),
     Case("FloorMod", NUMBERS, quotients, EXACT, zero_divisor),
     *each(
         "Mod TruncateMod",
@@ -207,6 +200,7 @@ CASES = [
         powers,
         APPROXIMATED,
         lambda d: [S(np.arange(40), np.arange(40) - 1).refused("negative", "-1")],
+        **HOST_FLOAT64,
     ),
     Case("SquaredDifference", (*FLOATS, "int32"), binary, ROUNDED, incompatible),
     *each("DivNoNan MulNoNan Xdivy", FLOATS, binary, FEW_ULPS, incompatible),
@@ -263,9 +257,7 @@ CASES = [
     *each("Sigmoid Softplus Softsign", FLOATS, unary, APPROXIMATED),
     *each("Elu Selu", FLOATS, exponential_units, APPROXIMATED),
     *each("ReluGrad Relu6Grad", (*FLOATS, "int32"), same_shape, EXACT, mismatched),
-    Case(
-        "LeakyReluGrad", FLOATS, lambda d: same_shape(d, alpha=0.25), EXACT, mismatched
-    ),
+    Case("LeakyReluGrad", FLOATS, lambda d: same_shape(d, alpha=0.25), EXACT, mismatched),
     *each(
         "EluGrad SeluGrad SoftplusGrad SoftsignGrad",
         SOME_FLOATS,

@@ -26,9 +26,7 @@ def transposed(op, data_format, **arguments):
     return _channels_first(op(**converted, data_format=f"N{data_format[2:]}C"))
 
 
-def _convolve(
-    x, w, depthwise, strides, padding, dilations=None, data_format="", **rest
-):
+def _convolve(x, w, depthwise, strides, padding, dilations=None, data_format="", **rest):
     """One strided slice and one product for each tap of the filter."""
     rank = x.shape.rank
     first = data_format.startswith("NC")
@@ -46,9 +44,7 @@ def _convolve(
         pair = {"VALID": [0, 0], "SAME": [total // 2, total - total // 2]}.get(padding)
         margins.append(pair or rest["explicit_paddings"][2 * axis : 2 * axis + 2])
         room = extent + sum(margins[-1]) - reach + 1
-        taps.append(
-            [(i, slice(i * dilation, i * dilation + room, stride)) for i in range(size)]
-        )
+        taps.append([(i, slice(i * dilation, i * dilation + room, stride)) for i in range(size)])
 
     x = tf.pad(x, [[0, 0], *margins, [0, 0]])
     y = 0
@@ -56,9 +52,7 @@ def _convolve(
         offsets, window = zip(*tap, strict=True)
         patch = x[(slice(None), *window)]
         weights = tf.reshape(w[offsets], [w.shape[-2], groups, -1])
-        y += tf.einsum(
-            "pgi,igo->pgo", tf.reshape(patch, [-1, groups, w.shape[-2]]), weights
-        )
+        y += tf.einsum("pgi,igo->pgo", tf.reshape(patch, [-1, groups, w.shape[-2]]), weights)
     y = tf.reshape(y, [*patch.shape[:-1], w.shape[-1]])
     return _channels_first(y) if first else y
 

@@ -1,5 +1,6 @@
-"""Convolution, pooling, normalisation and resizing."""
+"""Convolution and pooling."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,6 @@ from .records import (
     SOME_FLOATS,
     SOME_NUMBERS,
     Case,
-    each,
     summed,
 )
 from .records import Sample as S
@@ -107,10 +107,7 @@ def convolution_cases(ops, geometries, depthwise=False):
 
         def samples(d):
             judge = by_taps(depthwise)
-            return [
-                sample(d, c).judged_by(None if c.cpu_judges else judge)
-                for c in geometries
-            ]
+            return [sample(d, c).judged_by(None if c.cpu_judges else judge) for c in geometries]
 
         def invalid(d):
             c = geometries[0]
@@ -122,11 +119,7 @@ def convolution_cases(ops, geometries, depthwise=False):
                 sample(d, c, strides=[1] * 6).refused("[1,1,1,1,1,1]"),
                 sample(d, other_channels).refused("7"),
                 sample(d, Conv(c.x[1:], c.w, c.y, c.attributes)).refused("rank"),
-                *(
-                    []
-                    if make is makers[0]
-                    else [sample(d, other_output).refused("[3,")]
-                ),
+                *([] if make is makers[0] else [sample(d, other_output).refused("[3,")]),
             ]
 
         return Case(op, FLOATS, samples, summed(8), invalid)
@@ -161,27 +154,31 @@ POOLS_3D = [
 ]
 
 
-def pooling(op, dtypes, geometries, make, tolerance, as_inputs=()):
-    def sample(d, x, y, attributes):
-        kept = {
-            name: value for name, value in attributes.items() if name not in as_inputs
-        }
-        made = S(
-            *make(d, x, y, attributes),
-            *(attributes[name] for name in as_inputs),
-            **kept,
-        )
+def pooling(op, dtypes, geometries, make, tolerance, as_inputs=(), more=lambda d: []):
+    def sample(d, x, y, attributes, **changes):
+        given = attributes | changes
+        kept = {name: value for name, value in given.items() if name not in as_inputs}
+        made = S(*make(d, x, y, attributes), *(given[name] for name in as_inputs), **kept)
         return made.judged_by(transposed if "data_format" in attributes else None)
 
-    def invalid(d):
-        x, y, attributes = geometries[0]
-        return [
-            sample(d, x, y, attributes | {"ksize": [1] * 6}).refused("[1,1,1,1,1,1]")
-        ]
+    def samples(d):
+        return [*(sample(d, *geometry) for geometry in geometries), *more(d)]
 
-    return Case(
-        op, dtypes, lambda d: [sample(d, *g) for g in geometries], tolerance, invalid
-    )
+    def invalid(d):
+        return [sample(d, *geometries[0], ksize=[1] * 6).refused("[1,1,1,1,1,1]")]
+
+    return Case(op, dtypes, samples, tolerance, invalid)
+
+
+def non_finite_maxima(d):
+    """The CPU's kernel loses a NaN on some processors, and never gives minus infinity."""
+
+    def by_reduction(op, input, **attributes):
+        return tf.reduce_max(tf.reshape(input, [1, 3, 2, 2, 2, 3]), [2, 4])
+
+    x = d.spoiled(1, 6, 4, 3)
+    x[0, :2, 2:] = -np.inf if d.is_float else 0
+    return [S(x, ksize=steps(2, 2), **valid(2, 2)).judged_by(by_reduction)]
 
 
 def images(d, x, y, attributes):
@@ -192,136 +189,34 @@ def tied_maxima(d, x, y, attributes):
     return d.of(d.indices(3, *x)), d(*y), d(*y)
 
 
+def pooled(pool, values, attributes):
+    with tf.device("CPU:0"):
+        judge = functools.partial(transposed, pool) if "data_format" in attributes else pool
+        return judge(input=tf.constant(values), **attributes).numpy()
+
+
 def distinct_maxima(d, x, y, attributes):
     """The CPU's three-dimensional kernel gives every tied element the whole gradient."""
     values = d.distinct(*x)
-    if len(attributes["ksize"]) != len(x):
-        return values, d(*y), d(*y)
-    with tf.device("CPU:0"):
-        pool = tf.raw_ops.MaxPool3D
-        arguments = dict(input=tf.constant(values), **attributes)
-        maxima = (
-            transposed(pool, **arguments)
-            if "data_format" in attributes
-            else pool(**arguments)
-        )
-    return values, maxima.numpy(), d(*y)
+    return values, pooled(tf.raw_ops.MaxPool3D, values, attributes), d(*y)
+
+
+def second_gradient(pool):
+    def make(d, x, y, attributes):
+        values = d.of(d.indices(3, *x))
+        return values, pooled(pool, values, attributes), d(*x)
+
+    return make
 
 
 def shape_and_gradient(d, x, y, attributes):
     return x, d(*y)
 
 
-# ---- One parameter for each channel
-
-
-def biases(d):
-    return [
-        S(d.spoiled(3, 5, 7), d(7)),
-        S(d(2, 3, 4, 5), d(3), data_format="NCHW"),
-        S(d(0, 3), d(3)),
-    ]
-
-
-def with_reserves_set(op, **arguments):
-    """The CPU leaves the third reserve uninitialised, and all three if it takes no statistics."""
-    y, mean, variance, *reserves = op(**arguments)
-    computed = arguments.get("is_training", True) and tf.size(y) > 0
-    saved = reserves[:2] if computed else [mean, variance]
-    return [y, mean, variance, *saved, *map(tf.zeros_like, reserves[2:])]
-
-
-def batch_norms(d):
-    def sample(x, channels, statistics=None, **attributes):
-        scale, offset = d(2, channels).astype("float32")
-        mean, variance = d.between(
-            0.5, 2, 2, channels if statistics is None else 0
-        ).astype("float32")
-        return S(x, scale, offset, mean, variance, **attributes).judged_by(
-            with_reserves_set
-        )
-
-    return [
-        sample(d(3, 5, 4, 7) + d.of(3), 7, exponential_avg_factor=0.25),
-        sample(d(2, 3, 4, 5), 3, statistics=0, data_format="NCHW", epsilon=0.01),
-        sample(d.spoiled(2, 3, 4, 5), 5, is_training=False),
-        sample(d(0, 3, 4, 5), 5),
-    ]
-
-
-def batch_norms_v3(d):
-    volumes = S(
-        d(2, 3, 2, 2, 3),
-        *d.between(0.5, 2, 4, 3).astype("float32"),
-        data_format="NDHWC",
-    )
-    return [*batch_norms(d), volumes.judged_by(with_reserves_set)]
-
-
-def batch_norm_gradients(reserves):
-    def samples(d):
-        def sample(shape, axis, **attributes):
-            x = d(*shape)
-            rows = np.moveaxis(x, axis, 0).reshape(shape[axis], -1).astype("float32")
-            saved = [rows.mean(1), rows.var(1), np.float32(0)][:reserves]
-            return S(
-                d(*shape), x, d(shape[axis]).astype("float32"), *saved, **attributes
-            )
-
-        return [
-            sample((3, 5, 4, 7), 3),
-            sample((2, 3, 4, 5), 1, data_format="NCHW", epsilon=0.01),
-            sample((2, 3, 4, 5), 3, is_training=False),
-        ]
-
-    return samples
-
-
-def bad_batch_norms(d):
-    return [S(d(2, 3, 4, 5), d(4), d(5), d(5), d(5)).refused("scale", "[5]", "[4]")]
-
-
-# ---- Resizing
-
-RESIZES = [
-    ([2, 5, 7, 3], [11, 4], {"half_pixel_centers": True}),
-    ([1, 4, 9, 2], [7, 5], {"align_corners": True}),
-    ([1, 6, 1, 2], [9, 3], {}),
-    ([1, 3, 4, 2], [3, 4], {"half_pixel_centers": True}),
-    ([0, 3, 4, 2], [5, 1], {}),
-]
-
-
-def resizes(d):
-    return [
-        S(d.spoiled(*x) if x[0] else d(*x), size, **how) for x, size, how in RESIZES
-    ]
-
-
-def resize_gradients(second_input, gradient_dtype=None):
-    return lambda d: [
-        S(
-            d(x[0], *size, x[3]).astype(gradient_dtype or d.dtype),
-            second_input(d, x),
-            **how,
-        )
-        for x, size, how in RESIZES
-    ]
-
-
-def bad_resizes(d):
-    return [
-        S(d(1, 2, 3, 1), [0, 4]).refused("to 0"),
-        S(d(2, 3, 1), [4, 4]).refused("[2,3,1]"),
-    ]
-
-
 V2 = ("ksize", "strides")
 CASES = [
     *convolution_cases("Conv2D Conv2DBackpropInput Conv2DBackpropFilter", PLANAR),
-    *convolution_cases(
-        "Conv3D Conv3DBackpropInputV2 Conv3DBackpropFilterV2", VOLUMETRIC
-    ),
+    *convolution_cases("Conv3D Conv3DBackpropInputV2 Conv3DBackpropFilterV2", VOLUMETRIC),
     *convolution_cases(
         "DepthwiseConv2dNative DepthwiseConv2dNativeBackpropInput"
         " DepthwiseConv2dNativeBackpropFilter",
@@ -329,7 +224,7 @@ CASES = [
         depthwise=True,
     ),
     Case("Conv", (*SOME_FLOATS, "int32"), any_rank, summed(4)),
-    pooling("MaxPool", SOME_NUMBERS, [*POOLS, PADDED_POOL], images, EXACT),
+    pooling("MaxPool", SOME_NUMBERS, [*POOLS, PADDED_POOL], images, EXACT, more=non_finite_maxima),
     pooling("MaxPoolV2", ["float32"], POOLS, images, EXACT, V2),
     pooling("MaxPool3D", ("float32", "bfloat16"), POOLS_3D, images, EXACT),
     pooling("MaxPoolGrad", FLOATS, [*POOLS, PADDED_POOL], tied_maxima, summed(2)),
@@ -339,50 +234,16 @@ CASES = [
     pooling("AvgPool3D", ("float32", "bfloat16"), POOLS_3D, images, summed(1)),
     pooling("AvgPoolGrad", FLOATS, POOLS, shape_and_gradient, summed(1)),
     pooling("AvgPool3DGrad", ["float32"], POOLS_3D, shape_and_gradient, summed(1)),
+    pooling("MaxPoolGradGrad", SOME_FLOATS, POOLS, second_gradient(tf.raw_ops.MaxPool), summed(0)),
+    pooling(
+        "MaxPool3DGradGrad", ["float32"], POOLS_3D, second_gradient(tf.raw_ops.MaxPool3D), summed(0)
+    ),
     Case(
-        "BiasAdd",
-        SOME_NUMBERS,
-        biases,
-        invalid=lambda d: [
-            S(d(2, 3), d(2)).refused("[3]", "[2]"),
-            S(d(3), d(3)).refused("[3]"),
+        "ExtractImagePatches",
+        ("float32", "uint8"),
+        lambda d: [
+            S(d.spoiled(2, 7, 6, 3), ksizes=steps(3, 2), rates=steps(1, 2), **same(2, 1)),
+            S(d(1, 7, 6, 2), ksizes=steps(2, 3), rates=steps(1, 1), **valid(2, 3)),
         ],
-    ),
-    Case(
-        "BiasAddGrad",
-        SOME_NUMBERS,
-        lambda d: [S(s.inputs[0], **s.attributes) for s in biases(d)],
-        summed(8),
-        lambda d: [S(d(3)).refused("[3]")],
-    ),
-    Case("FusedBatchNorm", ["float32"], batch_norms, summed(4), bad_batch_norms),
-    Case("FusedBatchNormV2", SOME_FLOATS, batch_norms, summed(4), bad_batch_norms),
-    Case("FusedBatchNormV3", FLOATS[:3], batch_norms_v3, summed(4), bad_batch_norms),
-    *each(
-        "FusedBatchNormGrad FusedBatchNormGradV2",
-        ["float32"],
-        batch_norm_gradients(2),
-        summed(8),
-    ),
-    Case("FusedBatchNormGradV3", FLOATS[:3], batch_norm_gradients(3), summed(8)),
-    Case("ResizeBilinear", SOME_NUMBERS, resizes, summed(2), bad_resizes),
-    Case(
-        "ResizeNearestNeighbor",
-        ("float32", "float16", "uint8"),
-        resizes,
-        EXACT,
-        bad_resizes,
-    ),
-    Case(
-        "ResizeBilinearGrad",
-        FLOATS[:3],
-        resize_gradients(lambda d, x: d(*x), "float32"),
-        summed(2),
-    ),
-    Case(
-        "ResizeNearestNeighborGrad",
-        SOME_FLOATS,
-        resize_gradients(lambda d, x: x[1:3]),
-        summed(2),
     ),
 ]

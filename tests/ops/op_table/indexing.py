@@ -125,9 +125,7 @@ def bad_scatters(d):
     return [
         S(Variable(d(3, 2)), np.int32([0, 9]), d(2, 2)).refused("9", "[0, 3)"),
         # The CPU takes rows of any length.
-        S(Variable(d(3, 2)), np.int32([0]), d(1, 3)).refused(
-            "[1,2]", "[1,3]", error=INVALID
-        ),
+        S(Variable(d(3, 2)), np.int32([0]), d(1, 3)).refused("[1,2]", "[1,3]", error=INVALID),
     ]
 
 
@@ -169,9 +167,7 @@ CASES = [
     Case(
         "ResourceGatherNd",
         ["float32"],
-        lambda d: [
-            S(Variable(s.inputs[0]), s.inputs[1], dtype=d.dtype) for s in gathers_nd(d)
-        ],
+        lambda d: [S(Variable(s.inputs[0]), s.inputs[1], dtype=d.dtype) for s in gathers_nd(d)],
     ),
     Case(
         "ScatterNd",
@@ -181,9 +177,7 @@ CASES = [
         into_zeros(bad_scatters_nd),
     ),
     Case("TensorScatterUpdate", EACH_SIZE, scatters_nd, EXACT, bad_scatters_nd),
-    *each(
-        "TensorScatterMax TensorScatterMin", KINDS, scatters_nd, EXACT, bad_scatters_nd
-    ),
+    *each("TensorScatterMax TensorScatterMin", KINDS, scatters_nd, EXACT, bad_scatters_nd),
     *each(
         "TensorScatterAdd TensorScatterSub",
         KINDS,
@@ -200,9 +194,7 @@ CASES = [
         as_variable(bad_scatters_nd),
     ),
     Case("ResourceScatterUpdate", EACH_SIZE, scatters, EXACT, bad_scatters),
-    *each(
-        "ResourceScatterMax ResourceScatterMin", KINDS, scatters, EXACT, bad_scatters
-    ),
+    *each("ResourceScatterMax ResourceScatterMin", KINDS, scatters, EXACT, bad_scatters),
     *each(
         "ResourceScatterAdd ResourceScatterSub",
         KINDS,

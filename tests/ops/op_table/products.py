@@ -86,9 +86,7 @@ CASES = [
         summed(4),
         lambda d: [S(d(1, 3, 4), d(2, 4, 6)).refused("[1,3,4]", "[2,4,6]")],
     ),
-    Case(
-        "BatchMatMulV2", (*FLOATS, "int32"), broadcast_batches, summed(4), bad_batches
-    ),
+    Case("BatchMatMulV2", (*FLOATS, "int32"), broadcast_batches, summed(4), bad_batches),
     Case(
         "BatchMatMulV3",
         ["int8"],

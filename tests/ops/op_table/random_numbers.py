@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .records import EXACT, FLOATS, Case, Tolerance, Variable
+from .records import EXACT, FLOATS, HOST_FLOAT64, Case, Tolerance, Variable
 from .records import Sample as S
 
 PHILOX = 1
@@ -15,7 +15,7 @@ SEEDS = [np.int32([-3, 7]), np.int64([2**40 + 1, -1])]
 NORMAL = Tolerance(4, 8)
 
 
-def distribution(op, dtypes, tolerance=EXACT, rest=None):
+def distribution(op, dtypes, tolerance=EXACT, rest=None, **facts):
     """Records for the op that takes a seed, and for its V2, which takes a key and a counter."""
 
     def sample(d, shape, *source):
@@ -40,15 +40,26 @@ def distribution(op, dtypes, tolerance=EXACT, rest=None):
             sample(d, [2], KEY, COUNTERS[0][:1], PHILOX).refused("[1]"),
             sample(d, [2], KEY, COUNTERS[0], 9).refused("9"),
         ]
-        empty_range = S([2], KEY, COUNTERS[0], PHILOX, *d.of([5, 5])).refused(
-            "maxval 5"
-        )
+        empty_range = S([2], KEY, COUNTERS[0], PHILOX, *d.of([5, 5])).refused("maxval 5")
         return [*made, empty_range] if rest else made
 
     return [
         Case(op, dtypes[:1], seeded, tolerance, bad_seeded),
-        Case(f"{op}V2", dtypes, keyed, tolerance, bad_keyed, widens=False),
+        Case(f"{op}V2", dtypes, keyed, tolerance, bad_keyed, widens=False, **facts),
     ]
+
+
+def stateful(op, dtypes, tolerance=EXACT, rest=None, **facts):
+    """Each kernel makes its first draw here, so no two samples may have the same attributes."""
+
+    def samples(d):
+        inputs, dtype = (rest(d), {}) if rest else ((), {"dtype": d.dtype})
+        return [
+            S([7, 9], *inputs, seed=-3, seed2=2**40, **dtype),
+            S([0], *inputs, seed=1, **dtype),
+        ]
+
+    return Case(op, dtypes, samples, tolerance, widens=False, **facts)
 
 
 def wide_bounds(d):
@@ -58,12 +69,14 @@ def wide_bounds(d):
 
 CASES = [
     *distribution("StatelessRandomUniform", FLOATS),
-    *distribution("StatelessRandomNormal", FLOATS, NORMAL),
-    *distribution("StatelessTruncatedNormal", FLOATS, NORMAL),
-    *distribution(
-        "StatelessRandomUniformFullInt", ("int32", "int64", "uint32", "uint64")
-    ),
+    *distribution("StatelessRandomNormal", FLOATS, NORMAL, **HOST_FLOAT64),
+    *distribution("StatelessTruncatedNormal", FLOATS, NORMAL, **HOST_FLOAT64),
+    *distribution("StatelessRandomUniformFullInt", ("int32", "int64", "uint32", "uint64")),
     *distribution("StatelessRandomUniformInt", ("int32", "int64"), rest=wide_bounds),
+    stateful("RandomUniform", FLOATS),
+    stateful("RandomStandardNormal", FLOATS, NORMAL, **HOST_FLOAT64),
+    stateful("TruncatedNormal", FLOATS, NORMAL, **HOST_FLOAT64),
+    stateful("RandomUniformInt", ("int32", "int64"), rest=wide_bounds),
     Case(
         "StatelessRandomGetKeyCounter",
         ["int32"],

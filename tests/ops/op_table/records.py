@@ -19,6 +19,9 @@ SOME_NUMBERS = (*FLOATS, "int32", "int64", "uint8")
 EACH_SIZE = ("float32", "bool", "float16", "int64")
 
 
+# GPUs have no float64 instructions for transcendental functions.
+HOST_FLOAT64 = {"float64_engines": ("host",)}
+
 INVALID = tf.errors.InvalidArgumentError
 
 
@@ -40,6 +43,7 @@ class Sample:
         self.attributes = attributes
         self.reference = None
         self.has_work = True
+        self.float64_engines = None
         self.mentions = None
         self.error = None
 
@@ -51,6 +55,11 @@ class Sample:
     def without_work(self):
         """The results are known without running a program."""
         self.has_work = False
+        return self
+
+    def on_every_engine(self):
+        """Even engines without float64 arithmetic run this."""
+        self.float64_engines = ("host", "vulkan", "mlx")
         return self
 
     def refused(self, *mentions, error=None):
@@ -113,9 +122,7 @@ class Draw:
             return self.of(self.rng.standard_normal(shape))
         if self.dtype == bool:
             return self.flags(*shape)
-        return self.of(
-            self.rng.integers(0 if self.dtype.kind == "u" else -9, 10, shape)
-        )
+        return self.of(self.rng.integers(0 if self.dtype.kind == "u" else -9, 10, shape))
 
     def between(self, low, high, *shape):
         return self.of(self.rng.uniform(low, high, shape))
@@ -132,9 +139,7 @@ class Draw:
     def edges(self):
         """The values where implementations part ways."""
         if self.is_float:
-            sizes = np.array(
-                [0, 1e-20, 1e-4, 0.5, 1, 1.5, 2, 2.5, 6, 30, 89, 1000, 1e30, np.inf]
-            )
+            sizes = np.array([0, 1e-12, 1e-4, 0.5, 1, 1.5, 2, 2.5, 6, 30, 89, 1000, 1e30, np.inf])
             return self.of([*sizes, *-sizes, np.nan])
         if self.dtype == bool:
             return self.of([False, True])
@@ -159,7 +164,7 @@ class Case:
     """One op. The first dtype runs every sample; the others run the first `for_every_dtype`.
 
     Half types are judged by the CPU in float32, since its own half kernels round at every step,
-    unless `widens` is off.
+    unless `widens` is off. Engines other than `float64_engines` may leave float64 to the CPU.
     """
 
     op: str
@@ -169,6 +174,7 @@ class Case:
     invalid: Callable[[Draw], Sequence[Sample]] | None = None
     for_every_dtype: int = field(default=1, kw_only=True)
     widens: bool = field(default=True, kw_only=True)
+    float64_engines: Sequence[str] = field(default=("host", "vulkan"), kw_only=True)
 
 
 def each(ops, *fields, **named_fields):

@@ -104,9 +104,7 @@ def ranked(d):
 
 CASES = [
     Case("Sum", SOME_NUMBERS, totals, summed(4), bad_axes, for_every_dtype=2),
-    Case(
-        "Mean", (*SOME_NUMBERS, "int8"), means, summed(1), bad_axes, for_every_dtype=2
-    ),
+    Case("Mean", (*SOME_NUMBERS, "int8"), means, summed(1), bad_axes, for_every_dtype=2),
     Case("Prod", SOME_NUMBERS, reductions, Tolerance(8), bad_axes),
     *each("Max Min", SOME_NUMBERS, reductions, EITHER_ZERO, bad_axes),
     *each("All Any", ["bool"], reductions, EXACT, bad_axes),

@@ -33,15 +33,11 @@ def optimizer(op, inputs, dtypes=SOME_FLOATS, **options):
             return d.of(SCALARS[name])
         if name == "grad":
             return d.spoiled(*shape) if np.prod(shape) else d(*shape)
-        return Variable(
-            d.between(*((1, 2) if name == "squares" else (-0.5, 0.5)), *shape)
-        )
+        return Variable(d.between(*((1, 2) if name == "squares" else (-0.5, 0.5)), *shape))
 
     def sample(d, shape, replaced=None, **attributes):
         names = inputs.split()
-        return S(
-            *(d(4) if n == replaced else make(d, n, shape) for n in names), **attributes
-        )
+        return S(*(d(4) if n == replaced else make(d, n, shape) for n in names), **attributes)
 
     def samples(d):
         variants = [sample(d, (5, 7), **options)] if options else []

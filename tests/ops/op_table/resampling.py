@@ -1,0 +1,92 @@
+"""Resizing and warping."""
+
+import numpy as np
+
+from .records import (
+    EXACT,
+    FLOATS,
+    SOME_FLOATS,
+    SOME_NUMBERS,
+    Case,
+    summed,
+)
+from .records import Sample as S
+
+RESIZES = [
+    ([2, 5, 7, 3], [11, 4], {"half_pixel_centers": True}),
+    ([1, 4, 9, 2], [7, 5], {"align_corners": True}),
+    ([1, 6, 1, 2], [9, 3], {}),
+    ([1, 3, 4, 2], [3, 4], {"half_pixel_centers": True}),
+    ([0, 3, 4, 2], [5, 1], {}),
+]
+
+
+def resizes(d):
+    return [S(d.spoiled(*x) if x[0] else d(*x), size, **how) for x, size, how in RESIZES]
+
+
+def resize_gradients(second_input, gradient_dtype=None):
+    return lambda d: [
+        S(
+            d(x[0], *size, x[3]).astype(gradient_dtype or d.dtype),
+            second_input(d, x),
+            **how,
+        )
+        for x, size, how in RESIZES
+    ]
+
+
+def bad_resizes(d):
+    return [
+        S(d(1, 2, 3, 1), [0, 4]).refused("to 0"),
+        S(d(2, 3, 1), [4, 4]).refused("[2,3,1]"),
+    ]
+
+
+def warps(d):
+    # In eighths, so that no coordinate is rounded, and halves meet nearest's ties.
+    transforms = np.float32([[7, -5, 12, 4, 9, -20, 0, 0], [-24, 3, 4, 1, 20, -100, 0, 0]]) / 8
+    projective = np.float32([[1, 0.25, 0.5, 0, 1, 0.25, -0.25, 0]])
+    x, fill = d(2, 5, 4, 3), np.float32(7)
+    return [
+        *(
+            S(x, transforms, [6, 7], fill, interpolation=interpolation, fill_mode=mode)
+            for mode in ("CONSTANT", "NEAREST", "REFLECT", "WRAP")
+            for interpolation in ("BILINEAR", "NEAREST")
+        ),
+        S(x, projective, [3, 6], fill, interpolation="BILINEAR", fill_mode="NEAREST"),
+        S(d(0, 5, 4, 3), projective, [3, 6], fill, interpolation="NEAREST"),
+    ]
+
+
+def bad_warps(d):
+    return [S(d(2, 5, 4, 3), d(3, 8), [2, 2], d(), interpolation="NEAREST").refused("[3,8]")]
+
+
+CASES = [
+    Case("ResizeBilinear", SOME_NUMBERS, resizes, summed(2), bad_resizes),
+    Case(
+        "ResizeNearestNeighbor",
+        ("float32", "float16", "uint8"),
+        resizes,
+        EXACT,
+        bad_resizes,
+    ),
+    Case(
+        "ResizeBilinearGrad",
+        FLOATS[:3],
+        resize_gradients(lambda d, x: d(*x), "float32"),
+        summed(2),
+    ),
+    Case(
+        "ResizeNearestNeighborGrad",
+        SOME_FLOATS,
+        resize_gradients(lambda d, x: x[1:3]),
+        summed(2),
+    ),
+    Case("ResizeBicubic", ("float32", "uint8"), resizes, summed(4), bad_resizes),
+    Case("ResizeBicubicGrad", ["float32"], resize_gradients(lambda d, x: d(*x)), summed(4)),
+    Case(
+        "ImageProjectiveTransformV3", ("float32", "float16", "uint8"), warps, summed(4), bad_warps
+    ),
+]
