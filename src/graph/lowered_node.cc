@@ -15,7 +15,7 @@ LoweredNode::LoweredNode(const NodeDef& node, const ops::Lowering& lowering)
 Trace LoweredNode::trace(ir::Builder& builder, std::vector<ops::Input> inputs) const {
   ops::Context context(builder, attributes_, std::move(inputs));
   ir::Tensors outputs = lowering_.lower(context);
-  Trace trace{std::move(outputs), context.updates(), context.checks()};
+  Trace trace{std::move(outputs), context.updates(), context.checks(), context.trims()};
   // A check may be raised far from its node.
   for (ops::Check& check : trace.checks) check.message = op_ + ": " + check.message;
   return trace;

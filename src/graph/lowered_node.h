@@ -13,6 +13,7 @@ struct Trace {
   ir::Tensors outputs;
   std::vector<ops::VariableUpdate> updates;
   std::vector<ops::Check> checks;
+  std::vector<ops::Trim> trims;
 };
 
 // A node together with the lowering of its op.

@@ -13,6 +13,7 @@ enum class ErrorCode : int {
   invalid_argument = 3,
   resource_exhausted = 8,
   failed_precondition = 9,
+  out_of_range = 11,
   unimplemented = 12,
   internal = 13,
 };

@@ -33,12 +33,21 @@ struct Check {
   static constexpr int64_t kPassed = std::numeric_limits<int64_t>::min();
 
   ir::Tensor witness;   // an int64 scalar: kPassed, or the offending value
-  std::string message;  // raised as InvalidArgument, with the witness in place of "{}"
+  std::string message;  // raised with the witness in place of "{}"
+  // With `unimplemented`, a node that updates a variable runs on the CPU instead of failing.
+  ErrorCode code = ErrorCode::invalid_argument;
 };
 
 struct VariableUpdate {
   int input;
   ir::Tensor value;
+};
+
+// An output whose length depends on the data. The lowering returns it at its greatest length, and
+// only the number of rows to keep is downloaded.
+struct Trim {
+  int output;
+  ir::Tensor rows;  // an int32 scalar
 };
 
 class Context {
@@ -70,6 +79,9 @@ class Context {
   void update(int input, const ir::Tensor& value);
   const std::vector<VariableUpdate>& updates() const { return updates_; }
 
+  void trim(int output, const ir::Tensor& rows) { trims_.push_back({output, rows}); }
+  const std::vector<Trim>& trims() const { return trims_; }
+
  private:
   const Input& at(int index) const { return inputs_.at(index < 0 ? index + input_count() : index); }
   const Attribute& find_attr(std::string_view name) const;
@@ -79,6 +91,7 @@ class Context {
   std::vector<Input> inputs_;
   std::vector<Check> checks_;
   std::vector<VariableUpdate> updates_;
+  std::vector<Trim> trims_;
 };
 
 }  // namespace sterling::ops

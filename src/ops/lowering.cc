@@ -87,11 +87,12 @@ void floats_only(const Tensor& x) {
   if (!is_float(x.dtype())) throw Unsupported(formatted("{} has no lowering", x.dtype()));
 }
 
-void check_none(Context& context, const Tensor& faulty, const Tensor& values, std::string message) {
+void check_none(Context& context, const Tensor& faulty, const Tensor& values, std::string message,
+                ErrorCode code) {
   if (faulty.size() == 0) return;
   const Tensor offenders = maximum(cast(values, DType::i64), Check::kPassed + 1);
-  context.add_check(
-      {reduce_all(Combiner::max, select(faulty, offenders, Check::kPassed)), std::move(message)});
+  context.add_check({reduce_all(Combiner::max, select(faulty, offenders, Check::kPassed)),
+                     std::move(message), code});
 }
 
 void check_in_range(Context& context, const Tensor& indices, int64_t limit, std::string_view what) {

@@ -44,7 +44,8 @@ void require_shape_or_defer(const Tensor& x, const Shape& shape, std::string_vie
 void floats_only(const Tensor& x);
 
 // Raises `message`, with one of the offending `values` for its "{}", if `faulty` holds anywhere.
-void check_none(Context& context, const Tensor& faulty, const Tensor& values, std::string message);
+void check_none(Context& context, const Tensor& faulty, const Tensor& values, std::string message,
+                ErrorCode code = ErrorCode::invalid_argument);
 void check_in_range(Context& context, const Tensor& indices, int64_t limit, std::string_view what);
 
 // ---- Composing

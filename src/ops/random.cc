@@ -143,18 +143,6 @@ Tensor read_and_skip(Context& context) {
   return slice_axis(state, 0, 0, 3);
 }
 
-Op stateful(std::string name, Tensor (*function)(Context&)) {
-  Op op(std::move(name),
-        [function](Context& context) {
-          if (context.input(-1).dtype() != DType::u64)
-            throw Unsupported("the node keeps no stream");
-          return function(context);
-        },
-        {"shape"});
-  op.lowering.draws_random = true;
-  return op;
-}
-
 const Registration kOps = {
     {"RngReadAndSkip", read_and_skip, {"alg"}},
     {"StatelessRandomGetKeyCounter", key_and_counter},
@@ -168,10 +156,10 @@ const Registration kOps = {
     {"StatelessRandomUniformV2", uniform, {"shape", "alg"}},
     {"StatelessTruncatedNormal", truncated_normal, {"shape"}},
     {"StatelessTruncatedNormalV2", truncated_normal, {"shape", "alg"}},
-    stateful("RandomStandardNormal", normal),
-    stateful("RandomUniform", uniform),
-    stateful("RandomUniformInt", bounded_integer),
-    stateful("TruncatedNormal", truncated_normal),
+    Op("RandomStandardNormal", normal, {"shape"}).drawing_random(),
+    Op("RandomUniform", uniform, {"shape"}).drawing_random(),
+    Op("RandomUniformInt", bounded_integer, {"shape"}).drawing_random(),
+    Op("TruncatedNormal", truncated_normal, {"shape"}).drawing_random(),
 };
 
 }  // namespace

@@ -20,6 +20,10 @@ struct Lowering {
   // counter's low and high halves and then the key. Each number drawn moves the counter on by
   // kReservedPerNumber.
   bool draws_random = false;
+  // The lowering may call Context::trim, so no shape after the node is known before it has run.
+  bool has_dynamic_size = false;
+  // Only the data shows whether the node must run on the CPU, so it cannot be part of a cluster.
+  bool runs_alone = false;
 };
 
 // How far TensorFlow moves a random stream for each number, in case it is drawn by rejection.
@@ -34,6 +38,15 @@ struct Op {
   template <typename Function>
   Op(std::string op_name, Function function, std::vector<std::string> host_inputs = {})
       : name(std::move(op_name)), lowering{returning_tensors(function), std::move(host_inputs)} {}
+
+  Op drawing_random() && {
+    lowering.draws_random = true;
+    return std::move(*this);
+  }
+  Op of_dynamic_size() && {
+    lowering.has_dynamic_size = true;
+    return std::move(*this);
+  }
 
   std::string name;
   Lowering lowering;

@@ -16,7 +16,7 @@ if(NOT EXISTS ${STERLING_TF_INCLUDE_DIR}/tensorflow/c/kernels.h)
 endif()
 
 # The part that knows nothing of TensorFlow's API.
-sterling_library(sterling_runtime STATIC device.cc memory.cc unit.cc unit_cache.cc value.cc)
+sterling_library(sterling_runtime STATIC device.cc memory.cc random_stream.cc unit.cc unit_cache.cc value.cc)
 target_link_libraries(sterling_runtime PUBLIC sterling_host)
 
 sterling_library(sterling_plugin MODULE

@@ -37,6 +37,7 @@ NodeKernel::NodeKernel(graph::NodeDef node)
     : node_(std::move(node)), signature_(node_.signature()), instance_(kernels_made++) {
   if (const auto found = ops::registry().find(node_.op->name); found != ops::registry().end()) {
     lowered_.emplace(node_, found->second);
+    if (found->second.draws_random) stream_.emplace(node_.decoded_attributes());
   }
   for (const graph::OpDef::Argument* argument : node_.input_arguments()) {
     if (argument->type != graph::DataType::resource || node_.op->calls_functions()) break;
@@ -77,15 +78,18 @@ bool NodeKernel::run_lowered(KernelCall& call) const {
   if (!entry) entry = units.insert(std::move(key), trace(call, host_values));
   const Unit* unit = entry->get();
   if (unit == nullptr) return false;
+  if (stream_)
+    values.push_back(stream_->reserve(runtime().device, unit->output_types()[0].elements()));
 
   Unit::Results results;
   try {
     results = unit->run(values);
-  } catch (const Unsupported&) {
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unimplemented) throw;
     return false;
   }
   for (int i = 0; i < std::ssize(results.outputs); ++i) {
-    call.set_output(i, unit->output_types()[i], std::move(results.outputs[i]));
+    call.set_output(i, results.types[i], std::move(results.outputs[i]));
   }
   for (size_t i = 0; i < results.updates.size(); ++i) {
     call.update_variable(unit->updated_inputs()[i], std::move(results.updates[i]));
@@ -111,6 +115,7 @@ UnitCache::Entry NodeKernel::trace(const KernelCall& call,
       inputs.push_back({builder.input(*type)});
     }
   }
+  if (stream_) inputs.push_back({builder.input(RandomStream::state_type())});
   try {
     const graph::Trace trace = lowered_->trace(builder, std::move(inputs));
     ensure(std::ssize(trace.outputs) == call.output_count(), "the lowering gave {} of {} outputs",

@@ -5,6 +5,7 @@
 
 #include "graph/lowered_node.h"
 #include "plugin/kernel_call.h"
+#include "plugin/random_stream.h"
 #include "plugin/unit_cache.h"
 
 namespace sterling::plugin {
@@ -23,6 +24,7 @@ class NodeKernel {
 
   graph::NodeDef node_;
   std::optional<graph::LoweredNode> lowered_;
+  std::optional<RandomStream> stream_;
   std::string signature_;
   int64_t instance_;
   int variable_count_ = 0;

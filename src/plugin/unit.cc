@@ -49,9 +49,13 @@ Unit::Unit(Device& device, const ir::Builder& builder, const graph::Trace& trace
     updated_inputs_.push_back(input);
     updates_.push_back(source_of(value, computed));
   }
-  for (const auto& [witness, message] : trace.checks) {
+  for (const auto& [witness, message, code] : trace.checks) {
     ensure(witness.type() == Type{DType::i64, {}}, "a check's witness is {}", witness.type());
-    checks_.emplace_back(source_of(witness, computed), message);
+    checks_.push_back({source_of(witness, computed), message, code});
+  }
+  for (const auto& [output, rows] : trace.trims) {
+    ensure(rows.type() == Type{DType::i32, {}}, "a count of rows is {}", rows.type());
+    trims_.emplace_back(output, source_of(rows, computed));
   }
   program_ = builder.finish(computed);
   drop_unread_inputs();
@@ -90,19 +94,34 @@ Unit::Results Unit::run(std::span<const Value> inputs) const {
 
   Taint taint;
   for (const Value& input : inputs) taint.merge(input.taint);
-  for (const auto& [witness, message] : checks_) taint.merge(Taint({data_of(witness), message}));
+  for (const auto& [witness, message, code] : checks_) {
+    taint.merge(Taint({data_of(witness), message, code}));
+  }
   if (taint.checks().size() > kMostPendingChecks) device_.resolve(taint);
   if (!checks_.empty()) taint.raise_known_failure();
 
-  Results results;
+  Results results{.types = output_types_};
   bool can_carry_taint = false;
   for (const Source& source : outputs_) {
     results.outputs.push_back({data_of(source), taint});
     can_carry_taint |= results.outputs.back().data != nullptr;
   }
   if (!updates_.empty() || !can_carry_taint || !device_.defers_checks()) device_.settle(taint);
+  for (const auto& [output, rows] : trims_) {
+    trim(results.outputs[output], results.types[output], data_of(rows));
+  }
   for (const Source& source : updates_) results.updates.push_back({data_of(source)});
   return results;
+}
+
+void Unit::trim(Value& output, Type& type, DataPtr rows) const {
+  int32_t count = 0;
+  const Piece counter{{std::move(rows), output.taint}, 0, sizeof count};
+  device_.read({&counter, 1}, reinterpret_cast<std::byte*>(&count));
+  ensure(count >= 0 && count <= type.shape.at(0), "{} does not have {} rows", type, count);
+  type.shape[0] = count;
+  const Piece kept{std::move(output), 0, type.bytes()};
+  output = kept.size == 0 ? Value{} : device_.join({&kept, 1});
 }
 
 std::vector<DataPtr> Unit::compute(std::span<const Value> inputs) const {

@@ -20,6 +20,7 @@ class Unit {
  public:
   struct Results {
     std::vector<Value> outputs;
+    std::vector<Type> types;     // of the outputs, after any trimming
     std::vector<Value> updates;  // free of pending checks
   };
 
@@ -41,9 +42,15 @@ class Unit {
     size_t output;
   };
   using Source = std::variant<Passed, Computed, DataPtr>;
+  struct Check {
+    Source witness;
+    std::string message;
+    ErrorCode code;
+  };
 
   Source source_of(ir::Tensor tensor, ir::Tensors& computed) const;
   void drop_unread_inputs();
+  void trim(Value& output, Type& type, DataPtr rows) const;
   std::vector<DataPtr> compute(std::span<const Value> inputs) const;
   std::vector<DataPtr> evaluate_on_host(std::span<const DataPtr> inputs) const;
   const Executable& executable() const;
@@ -53,7 +60,8 @@ class Unit {
   std::vector<int> updated_inputs_;
   std::vector<Source> outputs_;
   std::vector<Source> updates_;
-  std::vector<std::pair<Source, std::string>> checks_;
+  std::vector<Check> checks_;
+  std::vector<std::pair<int, Source>> trims_;  // an output, and the number of rows that it keeps
 
   ir::Program program_;
   std::vector<size_t> read_inputs_;  // the builder's input for each of the program's

@@ -1,0 +1,26 @@
+#include "plugin/random_stream.h"
+
+#include <array>
+#include <random>
+
+#include "ops/registry.h"
+
+namespace sterling::plugin {
+
+RandomStream::RandomStream(const ops::Attributes& attributes)
+    : key_(std::get<int64_t>(attributes.at("seed"))),
+      counter_high_(std::get<int64_t>(attributes.at("seed2"))) {
+  if (key_ != 0 || counter_high_ != 0) return;
+  std::random_device entropy;
+  std::uniform_int_distribution<uint64_t> any_number;
+  key_ = any_number(entropy);
+  counter_high_ = any_number(entropy);
+}
+
+Value RandomStream::reserve(Device& device, int64_t count) const {
+  const uint64_t low = counter_low_.fetch_add(count * ops::kReservedPerNumber);
+  const std::array state = {low, counter_high_, key_};
+  return {device.store(std::as_bytes(std::span(state)))};
+}
+
+}  // namespace sterling::plugin

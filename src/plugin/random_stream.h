@@ -1,0 +1,28 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "ops/context.h"
+#include "plugin/device.h"
+
+namespace sterling::plugin {
+
+// The place that a stateful random node has reached in its stream, which is the CPU's.
+class RandomStream {
+ public:
+  static Type state_type() { return {DType::u64, {3}}; }
+
+  // Takes the node's two seeds. If both are 0 the stream is an unpredictable one.
+  explicit RandomStream(const ops::Attributes& attributes);
+
+  // The last input of a lowering that `draws_random`, for a call that draws `count` numbers.
+  Value reserve(Device& device, int64_t count) const;
+
+ private:
+  uint64_t key_;
+  uint64_t counter_high_;
+  mutable std::atomic<uint64_t> counter_low_ = 0;
+};
+
+}  // namespace sterling::plugin
