@@ -1,6 +1,5 @@
 # Each target installs what it lacks, into the system and into .venv, and builds before it runs.
 
-PYTHON ?= python3
 VENV ?= .venv
 BUILD ?= build/make
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
@@ -12,14 +11,18 @@ CXX_FILES = $(shell find $(wildcard src tests benchmarks) -name '*.cc' -o -name 
 
 ifeq ($(shell uname -s),Darwin)
 PLUGIN := $(abspath $(BUILD))/libsterling.dylib
+# Apple's own Python is too old for TensorFlow, and Homebrew's newest is often too new.
+PYTHON ?= python3.12
+export MACOSX_DEPLOYMENT_TARGET ?= $(if $(filter arm64,$(shell uname -m)),14.0,13.0)
 else
 PLUGIN := $(abspath $(BUILD))/libsterling.so
+PYTHON ?= python3
 endif
 
 # Runs Python with the plug-in as built, without installing it.
 RUN := TF_PLUGGABLE_DEVICE_LIBRARY_PATH="$(PLUGIN)" PYTHONPATH="$(CURDIR)/python" "$(BIN)/python"
 
-.PHONY: help demo test lint format wheel clean plugin configure venv
+.PHONY: help demo test lint check-macos format wheel clean plugin configure venv
 .PHONY: build-packages test-packages lint-packages
 .NOTPARALLEL:
 
@@ -37,6 +40,9 @@ test: test-packages ## Run every test, under Vulkan's validation layer
 	@rm -rf "$(SHADERS)" && mkdir "$(SHADERS)"
 	ctest --test-dir "$(BUILD)" --parallel $(JOBS) --output-on-failure --no-tests=error
 	$(RUN) -m pytest $(PYTEST_FLAGS)
+ifeq ($(shell uname -s),Linux)
+	STERLING_ENGINE=mlx $(RUN) -m pytest $(PYTEST_FLAGS) tests/ops tests/plugin
+endif
 	@scripts/validate-shaders "$(SHADERS)" $(JOBS)
 
 lint: test-packages lint-packages ## Check format, style and types
@@ -46,6 +52,9 @@ lint: test-packages lint-packages ## Check format, style and types
 	"$(BIN)/ruff" check
 	"$(BIN)/mypy"
 	run-clang-tidy -p "$(BUILD)" -j $(JOBS) -quiet '$(CURDIR)/(src|tests|benchmarks)/'
+
+check-macos: lint-packages venv ## On Linux: build for both kinds of Mac, and check the symbols
+	"$(BIN)/python" scripts/check_macos.py "$(BUILD)/macos" --jobs $(JOBS)
 
 format: lint-packages venv ## Rewrite the sources in the project's format
 	@clang-format -i $(CXX_FILES)

@@ -1,10 +1,12 @@
 """Settings that TensorFlow reads as it is imported, so they come before any test module."""
 
 import os
+import platform
 
 import pytest
 
-os.environ.setdefault("STERLING_ENGINE", "vulkan")  # by name, so that a software device will do
+# By name, so that a software device will do.
+os.environ.setdefault("STERLING_ENGINE", "mlx" if platform.machine() == "arm64" else "vulkan")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # the plain CPU kernels are the reference
 

@@ -22,7 +22,7 @@ std::vector<Candidate> candidates() {
   return {
       {"mlx", [](bool accept_software) { return mlx::open_engine(accept_software); },
        mlx::kHasMetal},
-      {"vulkan", vulkan::open_engine},
+      {"vulkan", vulkan::open_engine, !mlx::kHasMetal},
       {"host", [](bool) { return host::open_engine(); }, false},
   };
 }

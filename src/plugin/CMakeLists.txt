@@ -1,13 +1,6 @@
 # TensorFlow's C headers come with its wheel. Nothing of TensorFlow is linked.
 if(NOT STERLING_TF_INCLUDE_DIR)
-  if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
-    set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python)
-  endif()
-  find_package(Python REQUIRED COMPONENTS Interpreter)
-  execute_process(
-    COMMAND ${Python_EXECUTABLE} -c
-      "import importlib.util as u; print(u.find_spec('tensorflow').submodule_search_locations[0])"
-    OUTPUT_VARIABLE tensorflow_dir OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  sterling_find_python_package(tensorflow tensorflow_dir)
   set(STERLING_TF_INCLUDE_DIR ${tensorflow_dir}/include)
 endif()
 if(NOT EXISTS ${STERLING_TF_INCLUDE_DIR}/tensorflow/c/kernels.h)

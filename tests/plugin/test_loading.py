@@ -37,6 +37,9 @@ def install(library, root):
     folder = root / "site-packages" / "tensorflow-plugins"
     folder.mkdir(parents=True)
     shutil.copy(library, folder)
+    if (library.parent / "mlx").exists():
+        (folder.parent / "mlx").symlink_to(library.parent / "mlx")
+        shutil.copytree(library.parent / "sterling", folder.parent / "sterling")
     return folder.parent
 
 

@@ -11,7 +11,7 @@ using ir::Prim;
 
 bool nothing(const ir::Program& /*program*/, const ir::Node& /*node*/) { return false; }
 
-bool hard_float64_math(const ir::Program& /*program*/, const ir::Node& node) {
+[[maybe_unused]] bool hard_float64_math(const ir::Program& /*program*/, const ir::Node& node) {
   return node.type.dtype == DType::f64 &&
          (node.prim == Prim::sin || node.prim == Prim::cos || node.prim == Prim::pow ||
           node.prim == Prim::erf || node.prim == Prim::erfc);
@@ -35,7 +35,9 @@ bool hard_float64_math(const ir::Program& /*program*/, const ir::Node& node) {
 const std::vector<EngineUnderTest>& engines_under_test() {
   static const std::vector<EngineUnderTest> kEngines = {
       {"host", host::open_engine, nothing},
+#if !(defined(__APPLE__) && defined(__aarch64__))
       {"vulkan", [] { return vulkan::open_engine(true); }, hard_float64_math},
+#endif
 #ifdef STERLING_HAS_MLX
       {"mlx", [] { return mlx::open_engine(true, false); }, float64_arithmetic},
       {"mlx_fused", [] { return mlx::open_engine(true, true); }, float64_arithmetic, 10},
