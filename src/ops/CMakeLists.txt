@@ -7,6 +7,8 @@ sterling_library(sterling_ops OBJECT
   colours.cc
   context.cc
   convolution.cc
+  cropping.cc
+  ctc.cc
   diagonals.cc
   einsum.cc
   image_layout.cc
@@ -14,6 +16,7 @@ sterling_library(sterling_ops OBJECT
   joining.cc
   lowering.cc
   matmul.cc
+  ordering.cc
   padding.cc
   per_channel.cc
   philox.cc
@@ -23,8 +26,12 @@ sterling_library(sterling_ops OBJECT
   reductions.cc
   registry.cc
   resizing.cc
+  rnn.cc
+  rnn_cells.cc
+  searching.cc
   slicing.cc
   sources.cc
+  suppression.cc
   training.cc
   trigonometry.cc
   unary.cc

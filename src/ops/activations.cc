@@ -40,7 +40,7 @@ const Registration kOps = {
     elementwise("Relu6", [](Arg x) { return clamp(x, 0, 6); }),
     real_function("Elu", [](Arg x) { return select(x < 0, expm1(x), x); }),
     real_function("Selu", selu),
-    real_function("Sigmoid", [](Arg x) { return 1 / (1 + exp(-x)); }),
+    real_function("Sigmoid", sigmoid),
     real_function("Softplus", [](Arg x) { return maximum(x, 0) + log1p(exp(-abs(x))); }),
     real_function("Softsign", [](Arg x) { return x / (abs(x) + 1); }),
     gradient("EluGrad", [](Arg dy, Arg y) { return select(y < 0, (y + 1) * dy, dy); }),

@@ -1,5 +1,6 @@
 // Gathering, scattering and segment reductions, on tensors and on variables.
-#include "ops/lowering.h"
+
+#include "ops/ordering.h"
 
 namespace sterling::ops {
 namespace {
@@ -163,6 +164,24 @@ Tensor scatter_into_zeros(Context& context) {
   return scatter_nd(context, kAdd, base, context.input(0), updates);
 }
 
+Tensor sparse_to_dense(Context& context) {
+  const Tensor& given = context.input(0);
+  require(given.rank() <= 2, "sparse_indices must have rank 2 or less, got shape {}",
+          given.shape());
+  const Tensor indices = reshape(given, given.shape() + Ints::filled(2 - given.rank(), 1));
+  require_shape(context.input(1), {indices.dim(1)}, "output_shape");
+  const Shape shape = host_shape(context, 1, "output_shape");
+  const Tensor& values = context.input(2);
+  if (values.rank() > 0) require_shape(values, {indices.dim(0)}, "sparse_values");
+  const Coordinates at(context, shape, indices);
+  if (context.attr<bool>("validate_indices")) {
+    check_none(context, at.rows <= preceding(at.rows, 0, scalar_like(at.rows, -1)),
+               positions(at.rows, 0), "sparse_indices[{}] is out of order or repeated");
+  }
+  const Tensor blank = broadcast_to(scalar_input(context, 3, "default_value"), at.as_rows);
+  return reshape(kReplace(blank, at.rows, broadcast_to(values, at.picked)), shape);
+}
+
 Tensor scatter_into_first(Context& context, Merge merge) {
   return scatter_nd(context, merge, context.input(0), context.input(1), context.input(2));
 }
@@ -184,6 +203,7 @@ const Registration kOps = {
     {"ResourceGather", gather_rows},
     {"ResourceGatherNd", gather_nd},
     {"ScatterNd", scatter_into_zeros, {"shape"}},
+    {"SparseToDense", sparse_to_dense, {"output_shape"}},
     segment_reduction("UnsortedSegmentMax", Combiner::max),
     segment_reduction("UnsortedSegmentMin", Combiner::min),
     segment_reduction("UnsortedSegmentProd", Combiner::product),

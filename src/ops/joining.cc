@@ -1,4 +1,6 @@
 // Joining tensors along an axis, and taking them apart.
+#include <algorithm>
+
 #include "ops/lowering.h"
 
 namespace sterling::ops {
@@ -27,6 +29,31 @@ Tensor concat_axis_first(Context& context) {
 
 Tensor concat_axis_last(Context& context) {
   return joined(context, inputs_between(context, 0, context.input_count() - 1), -1);
+}
+
+// The indices decide the result's size. This serves the short lists that gradients build shapes
+// from.
+Tensor stitch(Context& context) {
+  constexpr int64_t kMostRows = 256;
+  const int count = context.input_count() / 2;
+  const Tensor& first = context.input(count);
+  const Shape row = first.shape().from(std::min(context.input(0).rank(), first.rank()));
+  Tensors parts = {zeros(context.builder(), {first.dtype(), Ints{1} + row})};
+  Ints sources;  // 0 is the row of zeros
+  int64_t next = 1;
+  for (int i = 0; i < count; ++i) {
+    const Literal& indices = context.host_value(i);
+    require_shape(context.input(count + i), indices.shape() + row, "data");
+    parts.push_back(reshape(context.input(count + i), Ints{indices.size()} + row));
+    for (int64_t index : indices.ints()) {
+      require(index >= 0, "index {} is negative", index);
+      if (index >= kMostRows) throw Unsupported("each new list would compile a program");
+      sources.resize(std::max<int64_t>(sources.rank(), index + 1));
+      sources[index] = next++;
+    }
+  }
+  return gather(concat(parts, 0), context.builder().constant(Literal::of_ints(DType::i32, sources)),
+                0);
 }
 
 Tensors pieces(Arg x, int axis, const Ints& sizes) {
@@ -84,6 +111,7 @@ Tensors split_by_sizes(Context& context) {
 const Registration kOps = {
     {"Concat", concat_axis_first, {"concat_dim"}},
     {"ConcatV2", concat_axis_last, {"axis"}},
+    {"DynamicStitch", stitch, {"indices"}},
     {"Pack", pack},
     {"Split", split_evenly, {"split_dim"}},
     {"SplitV", split_by_sizes, {"size_splits", "split_dim"}},

@@ -95,6 +95,12 @@ void check_none(Context& context, const Tensor& faulty, const Tensor& values, st
                      std::move(message), code});
 }
 
+void check_scalar(Context& context, const Tensor& holds, const Tensor& value,
+                  std::string_view rule) {
+  check_none(context, ~holds, unary(Prim::round, cast(value, DType::f32) * 1000),
+             formatted("{}, got about {{}}e-3", rule));
+}
+
 void check_in_range(Context& context, const Tensor& indices, int64_t limit, std::string_view what) {
   check_none(context, ~in_range(as_indices(indices, limit), limit), indices,
              formatted("{} {{}} is not in [0, {})", what, limit));

@@ -46,6 +46,9 @@ void floats_only(const Tensor& x);
 // Raises `message`, with one of the offending `values` for its "{}", if `faulty` holds anywhere.
 void check_none(Context& context, const Tensor& faulty, const Tensor& values, std::string message,
                 ErrorCode code = ErrorCode::invalid_argument);
+// Raises `rule`, and roughly the float `value`, unless it `holds`.
+void check_scalar(Context& context, const Tensor& holds, const Tensor& value,
+                  std::string_view rule);
 void check_in_range(Context& context, const Tensor& indices, int64_t limit, std::string_view what);
 
 // ---- Composing
@@ -69,6 +72,7 @@ inline Tensor element(const Tensor& vector, int64_t index) { return take(vector,
 // Stacks a few tensors along a new last axis. Selecting, unlike joining, fuses with their making.
 Tensor interleave(const Tensors& lanes);
 inline Tensor square(const Tensor& x) { return x * x; }
+inline Tensor sigmoid(const Tensor& x) { return 1 / (1 + exp(-x)); }
 inline Tensor is_finite(const Tensor& x) {
   return abs(x) < x.builder().constant(Literal::highest(x.dtype()));
 }

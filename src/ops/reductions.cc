@@ -1,5 +1,5 @@
 // Reductions, running totals, and the position of an extreme.
-#include "ops/lowering.h"
+#include "ops/ordering.h"
 
 namespace sterling::ops {
 namespace {
@@ -39,7 +39,6 @@ Tensor l2_loss(Context& context) {
   return cast(0.5 * reduce_all(Combiner::sum, square(widened(x))), x.dtype());
 }
 
-// The first of equal extremes wins. NaN never does, and with no winner the answer is 0.
 template <Combiner kCombiner>
 Tensor position_of_extreme(Context& context) {
   const Tensor& x = context.input(0);
@@ -49,10 +48,7 @@ Tensor position_of_extreme(Context& context) {
   if (x.dim(axis) - 1 > Literal::highest(output).integer(0)) {
     throw Unsupported(formatted("{} cannot count to {}", output, x.dim(axis)));
   }
-  const Tensor worst = x.builder().constant(identity_of(kCombiner, x.dtype()));
-  const Tensor numbers = is_float(x.dtype()) ? select(is_nan(x), worst, x) : x;
-  const Tensor wins = equal(numbers, reduce(kCombiner, numbers, {axis}, true));
-  return cast(reduce(Combiner::min, select(wins, positions(x, axis), INT32_MAX), {axis}), output);
+  return cast(position_of(kCombiner, x, axis), output);
 }
 
 template <Combiner kCombiner>
@@ -63,9 +59,7 @@ Tensor running(Context& context) {
   const Ints backwards = context.attr<bool>("reverse") ? Ints{axis} : Ints{};
   x = reverse(x, backwards);
   if (context.attr<bool>("exclusive")) {
-    const Ints none = Ints::filled(x.rank(), 0);
-    const Tensor identity = x.builder().constant(identity_of(kCombiner, x.dtype()));
-    x = slice_axis(pad(x, none.with(axis, 1), none, identity), axis, 0, x.dim(axis));
+    x = preceding(x, axis, x.builder().constant(identity_of(kCombiner, x.dtype())));
   }
   return reverse(scan(kCombiner, x, axis), backwards);
 }

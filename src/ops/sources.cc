@@ -13,6 +13,11 @@ Tensor fill(Context& context) {
   return broadcast_to(reshape(value, {}), host_shape(context, 0, "dims"));
 }
 
+Tensor empty(Context& context) {
+  input_of_rank(context, 0, 1, "shape");
+  return zeros(context.builder(), {context.attr<DType>("dtype"), host_shape(context, 0, "shape")});
+}
+
 // How many steps of `delta` from `start` stay short of `limit`, rounded as the CPU does.
 int64_t range_length(const Literal& start, const Literal& limit, const Literal& delta) {
   const bool rising = delta.real(0) > 0;
@@ -63,6 +68,7 @@ Tensor one_hot(Context& context) {
 }
 
 const Registration kOps = {
+    {"Empty", empty, {"shape"}},
     {"Fill", fill, {"dims"}},
     {"OneHot", one_hot, {"depth"}},
     {"Range", range, {"start", "limit", "delta"}},

@@ -1,5 +1,5 @@
-// Dense updates of variables: increments, and the optimizers' fused steps.
-#include "ops/lowering.h"
+// Updates of variables: increments, and the optimizers' fused steps, dense and sparse.
+#include "ops/ordering.h"
 
 namespace sterling::ops {
 namespace {
@@ -10,27 +10,55 @@ void increment(Context& context) {
   context.update(0, binary(kPrim, context.input(0), context.input(1)));
 }
 
-// Reads an optimizer's inputs in the order of the op's definition, widened.
+// Reads an optimizer's inputs in the order of the op's definition, widened. A sparse step sees
+// only the rows that it touches.
 class Step {
  public:
-  explicit Step(Context& context) : context_(context) { floats_only(context.input(0)); }
+  explicit Step(Context& context) : context_(context), gradient_shape_(context.input(0).shape()) {
+    floats_only(context.input(0));
+    for (const Tensor& input : inputs_between(context, 0, context.input_count())) {
+      if (is_integer(input.dtype())) restrict_to(input);
+    }
+  }
 
-  // The variable, one of its slots, or the gradient.
+  // The variable, or one of its slots.
   Tensor tensor(std::string_view what) {
-    require_shape(context_.input(next_), context_.input(0).shape(), what);
-    return widened(context_.input(next_++));
+    const Tensor& whole = context_.input(next_++);
+    require_shape(whole, context_.input(0).shape(), what);
+    return widened(rows_ ? gather(whole, *rows_, 0) : whole);
+  }
+  Tensor gradient() {
+    const Tensor& grad = context_.input(next_);
+    require_shape(grad, gradient_shape_, "the gradient");
+    next_ += rows_ ? 2 : 1;
+    return widened(grad);
   }
   Tensor scalar(std::string_view what) { return widened(scalar_input(context_, next_++, what)); }
 
   // New values for the leading inputs.
   void store(const Tensors& values) {
     for (int i = 0; i < std::ssize(values); ++i) {
-      context_.update(i, cast(values[i], context_.input(i).dtype()));
+      const Tensor& old = context_.input(i);
+      const Tensor value = cast(values[i], old.dtype());
+      context_.update(i, rows_ ? scatter(Combiner::last, old, *rows_, value) : value);
     }
   }
 
  private:
+  void restrict_to(Arg rows) {
+    require(rows.rank() == 1, "indices must be a vector, got shape {}", rows.shape());
+    check_in_range(context_, rows, input_of_min_rank(context_, 0, 1, "var").dim(0), "index");
+    // Optimizers merge repeated rows first. Otherwise each is a step of its own, on the CPU.
+    const Tensor sorted = in_order(rows, argsort(cast(rows, DType::u32)));
+    check_none(context_, equal(sorted, preceding(sorted, 0, scalar_like(rows, -1))), sorted,
+               "index {} is repeated", ErrorCode::unimplemented);
+    rows_ = rows;
+    gradient_shape_[0] = rows.size();
+  }
+
   Context& context_;
+  Shape gradient_shape_;
+  std::optional<Tensor> rows_;
   int next_ = 0;
 };
 
@@ -45,7 +73,7 @@ void gradient_descent(Context& context) {
   Step step(context);
   const Tensor var = step.tensor("var");
   const Tensor rate = step.scalar("alpha");
-  step.store({var - step.tensor("delta") * rate});
+  step.store({var - step.gradient() * rate});
 }
 
 // Keras keeps the learning rate inside the velocity; the older op applies it afterwards.
@@ -55,7 +83,7 @@ void momentum(Context& context) {
   const Tensor var = step.tensor("var");
   const Tensor accum = step.tensor("accum");
   const Tensor rate = step.scalar("lr");
-  const Tensor grad = step.tensor("grad");
+  const Tensor grad = step.gradient();
   const Tensor decay = step.scalar("momentum");
   const Tensor push = kKeras ? -(grad * rate) : grad;
   const Tensor velocity = accum * decay + push;
@@ -78,7 +106,7 @@ void adam(Context& context) {
   const Tensor beta1 = step.scalar("beta1");
   const Tensor beta2 = step.scalar("beta2");
   const Tensor epsilon = step.scalar("epsilon");
-  const Tensor grad = step.tensor("grad");
+  const Tensor grad = step.gradient();
 
   m = moving_average(m, grad, beta1);
   if (kVariant == Adam::adamax) {
@@ -102,7 +130,7 @@ void adagrad(Context& context) {
   Tensor accum = step.tensor("accum");
   const Tensor rate = step.scalar("lr");
   const Tensor epsilon = kHasEpsilon ? step.scalar("epsilon") : scalar_like(var, 0);
-  const Tensor grad = step.tensor("grad");
+  const Tensor grad = step.gradient();
   if (context.attr<bool>("update_slots")) accum = accum + square(grad);
   step.store({var - grad * rate / (sqrt(accum) + epsilon), accum});
 }
@@ -115,7 +143,7 @@ void adadelta(Context& context) {
   const Tensor rate = step.scalar("lr");
   const Tensor rho = step.scalar("rho");
   const Tensor epsilon = step.scalar("epsilon");
-  const Tensor grad = step.tensor("grad");
+  const Tensor grad = step.gradient();
   accum = accum * rho + square(grad) * (1 - rho);
   const Tensor move = sqrt(accum_update + epsilon) * rsqrt(accum + epsilon) * grad;
   step.store({var - move * rate, accum, accum_update * rho + square(move) * (1 - rho)});
@@ -132,13 +160,52 @@ void rms_prop(Context& context) {
   const Tensor rho = step.scalar("rho");
   const Tensor decay = step.scalar("momentum");
   const Tensor epsilon = step.scalar("epsilon");
-  const Tensor grad = step.tensor("grad");
+  const Tensor grad = step.gradient();
   mean_square = moving_average(mean_square, square(grad), rho);
   if (kCentered) mean = moving_average(mean, grad, rho);
   const Tensor spread = kCentered ? mean_square - square(mean) : mean_square;
   velocity = velocity * decay + grad * rate / sqrt(spread + epsilon);
   step.store(kCentered ? Tensors{var - velocity, mean, mean_square, velocity}
                        : Tensors{var - velocity, mean_square, velocity});
+}
+
+template <bool kShrinks>
+void ftrl(Context& context) {
+  Step step(context);
+  const Tensor var = step.tensor("var");
+  const Tensor accum = step.tensor("accum");
+  Tensor linear = step.tensor("linear");
+  const Tensor grad = step.gradient();
+  const Tensor rate = step.scalar("lr");
+  const Tensor l1 = step.scalar("l1");
+  const Tensor l2 = step.scalar("l2");
+  const Tensor shrinkage = kShrinks ? step.scalar("l2_shrinkage") : scalar_like(var, 0);
+  const Tensor power = step.scalar("lr_power");
+  const bool scaled = context.attr<bool>("multiply_linear_by_lr");
+  check_scalar(context, scaled ? rate >= 0 : rate > 0, rate, "lr must be positive");
+  const Tensor weakest = minimum(minimum(l1, l2), shrinkage);
+  check_scalar(context, weakest >= 0, weakest, "regularisation must not be negative");
+  check_scalar(context, power <= 0, power, "lr_power must not be positive");
+
+  // The learning rate either multiplies the other terms or divides this one.
+  const Tensor scale = scaled ? rate : scalar_like(var, 1);
+  const auto stiffness = [&](Arg squares) {
+    const Tensor root =
+        select(equal(power, -0.5), sqrt(squares), binary(Prim::pow, squares, -power));
+    return scaled ? root : root / rate;
+  };
+  const Tensor squares = accum + square(grad);
+  const Tensor push = kShrinks ? grad + 2 * shrinkage * var : grad;
+  linear = linear + (push * scale - (stiffness(squares) - stiffness(accum)) * var);
+  const Tensor excess = clamp(linear, -l1 * scale, l1 * scale) - linear;
+  const Tensor next = excess / (stiffness(squares) + 2 * l2 * scale);
+  step.store({select(equal(excess, 0), 0, next), squares, linear});
+}
+
+Op sparse(std::string name, void (*rule)(Context&)) {
+  Op op(std::move(name), rule);
+  op.lowering.runs_alone = true;
+  return op;
 }
 
 const Registration kOps = {
@@ -151,10 +218,21 @@ const Registration kOps = {
     {"ResourceApplyAdam", adam<Adam::plain>},
     {"ResourceApplyAdamWithAmsgrad", adam<Adam::amsgrad>},
     {"ResourceApplyCenteredRMSProp", rms_prop<true>},
+    {"ResourceApplyFtrl", ftrl<false>},
+    {"ResourceApplyFtrlV2", ftrl<true>},
     {"ResourceApplyGradientDescent", gradient_descent},
     {"ResourceApplyKerasMomentum", momentum<true>},
     {"ResourceApplyMomentum", momentum<false>},
     {"ResourceApplyRMSProp", rms_prop<false>},
+    sparse("ResourceSparseApplyAdadelta", adadelta),
+    sparse("ResourceSparseApplyAdagrad", adagrad<false>),
+    sparse("ResourceSparseApplyAdagradV2", adagrad<true>),
+    sparse("ResourceSparseApplyCenteredRMSProp", rms_prop<true>),
+    sparse("ResourceSparseApplyFtrl", ftrl<false>),
+    sparse("ResourceSparseApplyFtrlV2", ftrl<true>),
+    sparse("ResourceSparseApplyKerasMomentum", momentum<true>),
+    sparse("ResourceSparseApplyMomentum", momentum<false>),
+    sparse("ResourceSparseApplyRMSProp", rms_prop<false>),
 };
 
 }  // namespace

@@ -68,7 +68,7 @@ def check_sample(case, sample):
             assert may_fall_back(case, sample, results), f"{label} ran on the CPU"
             if sample.reference:
                 expected = cpu_results(case, sample, Call.eager)
-        assert_all_match(case, results, expected, label)
+        assert_all_match(case, results[: case.judged_outputs], expected, label)
         assert all(t.device.endswith("GPU:0") for t in [*outputs, *call.variables]), label
 
 

@@ -2,6 +2,7 @@
 
 from . import (
     channels,
+    detection,
     elementwise,
     images,
     indexing,
@@ -9,6 +10,7 @@ from . import (
     random_numbers,
     reductions,
     resampling,
+    sequences,
     shapes,
     slices,
     training,
@@ -24,6 +26,8 @@ FAMILIES = (
     shapes,
     slices,
     indexing,
+    detection,
+    sequences,
     training,
     random_numbers,
 )

@@ -145,7 +145,24 @@ def bad_segments(d):
     ]
 
 
+def sparse_tensors(d):
+    ordered = np.argwhere(d.flags(5, 7))
+    return [
+        S(ordered, np.int64([5, 7]), d(len(ordered)), d()),
+        S(np.int32([30, 2, 2]), [40], d.of(1), d.of(0), validate_indices=False),
+        S(ordered[:0], np.int64([2, 0]), d(0), d()),
+    ]
+
+
+def bad_sparse_tensors(d):
+    return [
+        S(np.int32([2, 1]), [4], d(), d()).refused("[1]", "order"),
+        S(np.int32([[0, 9]]), [4, 5], d(), d()).refused("9", "[4,5]"),
+    ]
+
+
 CASES = [
+    Case("SparseToDense", EACH_SIZE, sparse_tensors, EXACT, bad_sparse_tensors),
     Case("Gather", ["float32"], rows, EXACT, bad_rows),
     Case("GatherV2", EACH_SIZE, gathers, EXACT, bad_gathers),
     Case(

@@ -139,7 +139,7 @@ class Draw:
     def edges(self):
         """The values where implementations part ways."""
         if self.is_float:
-            sizes = np.array([0, 1e-12, 1e-4, 0.5, 1, 1.5, 2, 2.5, 6, 30, 89, 1000, 1e30, np.inf])
+            sizes = np.array([0, 1e-12, 1e-4, 0.5, 1, 1.5, 2, 2.5, 6, 30, 89, 1000, 1e25, np.inf])
             return self.of([*sizes, *-sizes, np.nan])
         if self.dtype == bool:
             return self.of([False, True])
@@ -173,6 +173,7 @@ class Case:
     tolerance: Tolerance = EXACT
     invalid: Callable[[Draw], Sequence[Sample]] | None = None
     for_every_dtype: int = field(default=1, kw_only=True)
+    judged_outputs: int | None = field(default=None, kw_only=True)  # the rest are opaque
     widens: bool = field(default=True, kw_only=True)
     float64_engines: Sequence[str] = field(default=("host", "vulkan"), kw_only=True)
 

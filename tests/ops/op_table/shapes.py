@@ -86,6 +86,22 @@ def joins(d):
 
 CASES = [
     Case(
+        "DynamicStitch",
+        EACH_SIZE,
+        lambda d: [
+            S(
+                (np.int32([[4, 0], [1, 3]]), np.int32(2), np.int32([0])),
+                (d(2, 2, 5), d(5), d(1, 5)),
+            ),
+            S((np.int32([]),), (d(0, 2),)),
+        ],
+        invalid=lambda d: [
+            S((np.int32([0, 1]),), (d(3),)).refused("[2]", "[3]"),
+            S((np.int32([-1]),), (d(1),)).refused("-1"),
+        ],
+    ),
+    Case("Empty", ONE_TYPE, lambda d: [S([5, 7], dtype=d.dtype, init=True)]),
+    Case(
         "Pack",
         EACH_SIZE,
         lambda d: [S((d(3, 5), d(3, 5)), axis=-1), S((d(), d(), d())), S((d(0), d(0)))],

@@ -1,5 +1,7 @@
 """Updates of variables."""
 
+import itertools
+
 import numpy as np
 
 from .records import (
@@ -7,6 +9,7 @@ from .records import (
     FLOATS,
     SOME_FLOATS,
     Case,
+    Draw,
     Variable,
     each,
     summed,
@@ -22,31 +25,61 @@ SCALARS = {
     "beta1_power": 0.64,
     "beta2_power": 0.81,
     "epsilon": 0.01,
+    "l1": 0.25,
+    "l2": 0.5,
+    "l2_shrinkage": 0.125,
+    "lr_power": -0.75,
 }
 
 
-def optimizer(op, inputs, dtypes=SOME_FLOATS, **options):
-    """`inputs` names them in order; "slot" is a variable of any sign, "squares" a positive one."""
+def optimizer(op, inputs, dtypes=SOME_FLOATS, *, sparse=False, grad=Draw.spoiled, **options):
+    """Records for the dense op, and for the `sparse` one.
 
-    def make(d, name, shape):
+    `inputs` names them in order; "slot" is a variable of any sign, "squares" a positive one.
+    """
+
+    def make(d, name, shape, rows):
         if name in SCALARS:
-            return d.of(SCALARS[name])
-        if name == "grad":
-            return d.spoiled(*shape) if np.prod(shape) else d(*shape)
-        return Variable(d.between(*((1, 2) if name == "squares" else (-0.5, 0.5)), *shape))
+            return [d.of(SCALARS[name])]
+        if name != "grad":
+            return [Variable(d.between(*((1, 2) if name == "squares" else (-0.5, 0.5)), *shape))]
+        if rows is not None:
+            return [d(len(rows), *shape[1:]), rows]
+        return [grad(d, *shape) if np.prod(shape) else d(*shape)]
 
-    def sample(d, shape, replaced=None, **attributes):
-        names = inputs.split()
-        return S(*(d(4) if n == replaced else make(d, n, shape) for n in names), **attributes)
+    def sample(d, shape=(5, 7), rows=None, replaced=None, **attributes):
+        made = [[d(4)] if n == replaced else make(d, n, shape, rows) for n in inputs.split()]
+        return S(*itertools.chain(*made), **attributes)
 
-    def samples(d):
-        variants = [sample(d, (5, 7), **options)] if options else []
-        return [sample(d, (5, 7)), *variants, sample(d, (0, 3))]
+    def dense_samples(d):
+        return [sample(d), *([sample(d, **options)] if options else []), sample(d, (0, 3))]
 
-    def invalid(d):
-        return [sample(d, (5, 7), name).refused("[4]") for name in ("lr", "grad")]
+    def sparse_samples(d):
+        rows = np.int64([4, 0, 2])
+        return [
+            sample(d, rows=rows),
+            sample(d, (6,), np.int32(rows), **options),
+            sample(d, rows=rows[:0]),
+        ]
 
-    return Case(f"ResourceApply{op}", dtypes, samples, summed(1), invalid)
+    def bad_dense(d):
+        return [sample(d, replaced=name).refused("[4]") for name in ("lr", "grad")]
+
+    def bad_sparse(d):
+        return [sample(d, rows=np.int32([0, 9])).refused("9", "[0, 5)")]
+
+    cases = [Case(f"ResourceApply{op}", dtypes, dense_samples, summed(1), bad_dense)]
+    if sparse:
+        cases.append(
+            Case(f"ResourceSparseApply{op}", dtypes, sparse_samples, summed(1), bad_sparse)
+        )
+    return cases
+
+
+def ftrl(op, scalars):
+    inputs = f"slot squares slot grad lr l1 l2 {scalars}"
+    # The CPU's dense and sparse kernels disagree on what a NaN gradient does to the variable.
+    return optimizer(op, inputs, sparse=True, grad=Draw.__call__, multiply_linear_by_lr=True)
 
 
 ADAM = "beta1_power beta2_power lr beta1 beta2 epsilon grad"
@@ -58,15 +91,19 @@ CASES = [
         EXACT,
         lambda d: [S(Variable(d(2, 3)), d(3)).refused("[2,3]", "[3]")],
     ),
-    optimizer("GradientDescent", "slot lr grad", FLOATS),
-    optimizer("Momentum", "slot slot lr grad momentum", use_nesterov=True),
-    optimizer("KerasMomentum", "slot slot lr grad momentum", use_nesterov=True),
-    optimizer("Adam", f"slot slot squares {ADAM}", FLOATS, use_nesterov=True),
-    optimizer("AdamWithAmsgrad", f"slot slot squares squares {ADAM}"),
-    optimizer("AdaMax", "slot slot squares beta1_power lr beta1 beta2 epsilon grad"),
-    optimizer("Adagrad", "slot squares lr grad", update_slots=False),
-    optimizer("AdagradV2", "slot squares lr epsilon grad", update_slots=False),
-    optimizer("Adadelta", "slot squares squares lr rho epsilon grad"),
-    optimizer("RMSProp", "slot squares slot lr rho momentum epsilon grad"),
-    optimizer("CenteredRMSProp", "slot slot squares slot lr rho momentum epsilon grad"),
+    *optimizer("GradientDescent", "slot lr grad", FLOATS),
+    *optimizer("Momentum", "slot slot lr grad momentum", sparse=True, use_nesterov=True),
+    *optimizer("KerasMomentum", "slot slot lr grad momentum", sparse=True, use_nesterov=True),
+    *optimizer("Adam", f"slot slot squares {ADAM}", FLOATS, use_nesterov=True),
+    *optimizer("AdamWithAmsgrad", f"slot slot squares squares {ADAM}"),
+    *optimizer("AdaMax", "slot slot squares beta1_power lr beta1 beta2 epsilon grad"),
+    *optimizer("Adagrad", "slot squares lr grad", sparse=True, update_slots=False),
+    *optimizer("AdagradV2", "slot squares lr epsilon grad", sparse=True, update_slots=False),
+    *optimizer("Adadelta", "slot squares squares lr rho epsilon grad", sparse=True),
+    *optimizer("RMSProp", "slot squares slot lr rho momentum epsilon grad", sparse=True),
+    *optimizer(
+        "CenteredRMSProp", "slot slot squares slot lr rho momentum epsilon grad", sparse=True
+    ),
+    *ftrl("Ftrl", "lr_power"),
+    *ftrl("FtrlV2", "l2_shrinkage lr_power"),
 ]

@@ -1,0 +1,48 @@
+#include "ops/ordering.h"
+
+namespace sterling::ops {
+namespace {
+
+// An unsigned integer of the same size, in the same order.
+Tensor rank_key(Arg x) {
+  if (x.dtype() == DType::boolean) return cast(x, DType::u8);
+  const Tensor bits = bitcast(x, unsigned_of_size(size_of(x.dtype())));
+  const auto top = static_cast<int64_t>(uint64_t{1} << (bits_of(x.dtype()) - 1));
+  if (is_integer(x.dtype())) return is_signed_integer(x.dtype()) ? bits ^ top : bits;
+  const auto infinity = static_cast<int64_t>(Literal::highest(x.dtype()).bits(0));
+  const Tensor magnitude = bits & ~top;
+  return select(magnitude > infinity, -1, select(bits >= top, top - magnitude, top + magnitude));
+}
+
+}  // namespace
+
+Tensor sorting_order(Arg x, bool descending) {
+  const Tensor key = descending ? ~rank_key(x) : rank_key(x);
+  const Tensor by_low_word = argsort(cast(key, DType::u32));
+  if (key.dtype() != DType::u64) return by_low_word;
+  return in_order(by_low_word, argsort(in_order(cast(key >> 32, DType::u32), by_low_word)));
+}
+
+Tensor position_of(Combiner extreme, Arg x, int axis) {
+  const Tensor worst = x.builder().constant(identity_of(extreme, x.dtype()));
+  const Tensor numbers = is_float(x.dtype()) ? select(is_nan(x), worst, x) : x;
+  const Tensor wins = equal(numbers, reduce(extreme, numbers, {axis}, true));
+  return reduce(Combiner::min, select(wins, positions(x, axis), INT32_MAX), {axis});
+}
+
+Tensor preceding(Arg x, int axis, Arg first) {
+  const Ints none = Ints::filled(x.rank(), 0);
+  return slice_axis(pad(x, none.with(axis, 1), none, first), axis, 0, x.dim(axis));
+}
+
+Selection selection_of(Arg mask) {
+  const Tensor flags = flatten(mask);
+  const Tensor everywhere = positions(flags, 0);
+  const Tensor counts = scan(Combiner::sum, cast(flags, DType::i32), 0);
+  return {
+      scatter(Combiner::last, zeros_like(everywhere), select(flags, counts - 1, -1), everywhere),
+      flags.size() == 0 ? scalar_like(counts, 0) : element(counts, flags.size() - 1),
+      reshape(counts - 1, mask.shape())};
+}
+
+}  // namespace sterling::ops

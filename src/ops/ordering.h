@@ -1,0 +1,28 @@
+// Sorting, searching and packing, which several families build on.
+#pragma once
+
+#include "ops/lowering.h"
+
+namespace sterling::ops {
+
+// The int32 positions that sort the last axis, stably. NaN is greatest, and the zeros are equal.
+Tensor sorting_order(Arg x, bool descending = false);
+// Applies such positions, or a part of them.
+inline Tensor in_order(Arg x, Arg order) { return gather(x, order, x.rank() - 1, x.rank() - 1); }
+
+// The int32 position of the least or greatest element along `axis`. The first of equals wins. NaN
+// never does, and with no winner the answer is 0.
+Tensor position_of(Combiner extreme, Arg x, int axis);
+
+// Each element's predecessor along `axis`, with `first` at the front.
+Tensor preceding(Arg x, int axis, Arg first);
+
+// The flat positions of the true elements, at the front of a vector as long as the mask.
+struct Selection {
+  Tensor positions;
+  Tensor count;
+  Tensor ranks;  // for each true element, how many come before it; shaped like the mask
+};
+Selection selection_of(Arg mask);
+
+}  // namespace sterling::ops

@@ -1,0 +1,31 @@
+// One step of each kind of recurrent cell, forwards and backwards. Every tensor is [batch, units].
+#pragma once
+
+#include <string_view>
+
+#include "ops/lowering.h"
+
+namespace sterling::ops {
+
+struct Cell {
+  struct Step {
+    Tensors state;  // h first
+    Tensors saved;  // for `backward`, beside the state before the step
+  };
+  struct Gradients {
+    Tensors from_input;  // for each gate
+    Tensors from_state;
+    Tensors state;  // apart from what reaches h through the recurrent weights
+  };
+
+  int gates;
+  int states;
+  int saved;
+  // Takes the two affine terms of each gate, and the state.
+  Step (*forward)(const Tensors& from_input, const Tensors& from_state, const Tensors& state);
+  Gradients (*backward)(const Tensors& d_state, const Tensors& state, const Tensors& saved);
+};
+
+const Cell& cell_named(std::string_view rnn_mode);
+
+}  // namespace sterling::ops
