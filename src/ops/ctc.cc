@@ -83,6 +83,7 @@ struct States {
     const Tensor row = iota(values.builder(), DType::i64, batch, 0, 2);
     const Tensor start = sum(cast(owner < row, DType::i32), {1}, true);
     given_length = sum(cast(equal(owner, row), DType::i32), {1}, true);
+    check_none(context, equal(given_length, 0), row, "Labels length is zero in batch {}");
     length = sum(cast(equal(owner, row) & is_real, DType::i32), {1}, true);
     const Tensor state = iota(values.builder(), DType::i32, 2 * std::min(values.size(), steps) + 1);
     labels = select(equal(state % 2, 1) & (state < 2 * length),

@@ -152,7 +152,7 @@ def ctc_losses(d):
         ctc(d, texts, [9, 4, 5, 3]),
         ctc(d, texts, [9, 1, 3, 7], ctc_merge_repeated=False),
         ctc(d, texts, [3, 0, 9, 2], ignore_longer_outputs_than_inputs=True),
-        ctc(d, [[1, 1], [], [2]], [2, 9, 9]),  # the first has no valid path
+        ctc(d, [[1, 1], [4], [2]], [2, 9, 9]),  # the first has no valid path
     ]
 
 
@@ -162,6 +162,7 @@ def bad_ctc_losses(d):
         ctc(d, [[0]], [12]).refused("12"),
         ctc(d, [[7, 1]], [9]).refused("label 7"),
         ctc(d, [[-2]], [9]).refused("-2"),
+        ctc(d, [[1], []], [9, 9], ignore_longer_outputs_than_inputs=True).refused("batch 1"),
     ]
 
 
