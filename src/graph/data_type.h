@@ -17,6 +17,7 @@ enum class DataType : int {
   u8 = 4,
   i16 = 5,
   i8 = 6,
+  string = 7,
   complex64 = 8,
   i64 = 9,
   boolean = 10,
@@ -25,6 +26,7 @@ enum class DataType : int {
   complex128 = 18,
   f16 = 19,
   resource = 20,
+  variant = 21,
   u32 = 22,
   u64 = 23,
 };
@@ -35,6 +37,8 @@ inline constexpr std::array kRealTypes = {
     DataType::boolean, DataType::i8,  DataType::i16, DataType::i32, DataType::i64,
     DataType::u8,      DataType::u16, DataType::u32, DataType::u64, DataType::f16,
     DataType::bf16,    DataType::f32, DataType::f64};
+
+inline bool is_index(DataType type) { return type == DataType::i32 || type == DataType::i64; }
 
 inline DataType data_type_of(DType dtype) { return kRealTypes.at(static_cast<size_t>(dtype)); }
 

@@ -17,6 +17,7 @@ std::vector<OpDef::Argument> parse_arguments(std::string_view op, uint32_t numbe
   for (std::string_view argument : repeated_field(op, number)) {
     arguments.push_back({.name = text(argument, 1),
                          .type = static_cast<DataType>(integer_field(argument, 3)),
+                         .type_attr = text(argument, 4),
                          .number_attr = text(argument, 5),
                          .type_list_attr = text(argument, 6),
                          .is_ref = integer_field(argument, 16) != 0});
@@ -49,6 +50,10 @@ KernelDef parse_kernel(std::string_view bytes) {
 }
 
 }  // namespace
+
+bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
 
 bool OpDef::has_attribute(std::string_view attribute) const {
   return std::any_of(attributes.begin(), attributes.end(),

@@ -14,6 +14,7 @@ struct OpDef {
   struct Argument {
     std::string name;
     DataType type = DataType::invalid;  // unless an attribute gives it
+    std::string type_attr;
     std::string number_attr;
     std::string type_list_attr;
     bool is_ref = false;
@@ -42,6 +43,8 @@ struct KernelDef {
   std::string label;
   int priority = 0;
 };
+
+bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names);
 
 using OpDefs = std::map<std::string, OpDef, std::less<>>;
 

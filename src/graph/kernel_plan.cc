@@ -15,10 +15,6 @@ struct ExistingKernels {
   std::vector<const KernelDef*> device;  // for "GPU", or for any device
 };
 
-bool is_one_of(std::string_view name, Names names) {
-  return std::find(names.begin(), names.end(), name) != names.end();
-}
-
 bool starts_with_one_of(std::string_view name, Names prefixes) {
   return std::any_of(prefixes.begin(), prefixes.end(),
                      [&](std::string_view prefix) { return name.starts_with(prefix); });

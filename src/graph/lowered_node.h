@@ -8,12 +8,21 @@
 
 namespace sterling::graph {
 
+inline Type stream_state_type() { return {DType::u64, {3}}; }
+
+// A random node's share of its stream. Each is one more input, after all the others.
+struct Draw {
+  int node;
+  int64_t count;
+};
+
 // What one or more nodes compute, as tensors of one builder.
 struct Trace {
   ir::Tensors outputs;
   std::vector<ops::VariableUpdate> updates;
   std::vector<ops::Check> checks;
   std::vector<ops::Trim> trims;
+  std::vector<Draw> draws;
 };
 
 // A node together with the lowering of its op.

@@ -1,13 +1,12 @@
 #include "graph/node_def.h"
 
+#include <algorithm>
+
 #include "graph/wire.h"
 #include "ir/error.h"
 
 namespace sterling::graph {
 namespace {
-
-// Fields of AttrValue, and of its ListValue.
-enum Field : uint32_t { kList = 1, kString, kInteger, kFloat, kBool, kType, kShape };
 
 ops::Attribute decode_shape(std::string_view shape) {
   if (integer_field(shape, /*unknown_rank*/ 3) != 0) return {};
@@ -42,7 +41,61 @@ ops::Attribute decode(std::string_view kind, std::string_view value) {
   return {};
 }
 
+std::string_view value_of(const NodeDef& node, std::string_view attribute) {
+  const auto found = node.attributes.find(attribute);
+  ensure(found != node.attributes.end(), "{} has no attribute {}", node.op->name, attribute);
+  return found->second;
+}
+
+// A reference has no type that programs know.
+std::vector<DataType> types_of(const NodeDef& node, std::span<const OpDef::Argument> arguments) {
+  std::vector<DataType> types;
+  for (const OpDef::Argument& argument : arguments) {
+    if (!argument.type_list_attr.empty()) {
+      const std::vector<DataType> listed = node.types(argument.type_list_attr);
+      types.insert(types.end(), listed.begin(), listed.end());
+      continue;
+    }
+    DataType type = argument.type;
+    if (!argument.type_attr.empty()) {
+      type = static_cast<DataType>(integer_field(value_of(node, argument.type_attr), kType));
+    }
+    const int64_t count = argument.number_attr.empty() ? 1 : node.integer(argument.number_attr);
+    types.insert(types.end(), count, argument.is_ref ? DataType::invalid : type);
+  }
+  return types;
+}
+
+// The bit patterns in the field that a TensorProto has for each type.
+std::vector<int64_t> listed_bits(std::string_view proto, DType dtype) {
+  if (dtype == DType::f32 || dtype == DType::f64) {
+    const std::string_view packed = bytes_field(proto, dtype == DType::f32 ? 5 : 6);
+    const auto count = static_cast<int64_t>(packed.size()) / size_of(dtype);
+    const DType pattern = unsigned_of_size(size_of(dtype));
+    return Literal({pattern, {count}}, std::as_bytes(std::span(packed))).ints();
+  }
+  const std::map<DType, uint32_t> fields = {{DType::i64, 10}, {DType::boolean, 11},
+                                            {DType::f16, 13}, {DType::bf16, 13},
+                                            {DType::u32, 16}, {DType::u64, 17}};
+  return integers_field(proto, fields.contains(dtype) ? fields.at(dtype) : /*int_val*/ 7);
+}
+
 }  // namespace
+
+std::optional<Shape> shape_in(std::string_view message) {
+  const ops::Attribute shape = decode_shape(bytes_field(message, 2));
+  return std::holds_alternative<Shape>(shape) ? std::optional(std::get<Shape>(shape))
+                                              : std::nullopt;
+}
+
+std::string resource_name(std::string_view handle) {
+  return formatted("{} {}", bytes_field(handle, /*container*/ 2), bytes_field(handle, /*name*/ 3));
+}
+
+bool matches(const Shape& pattern, const Shape& shape) {
+  return std::equal(pattern.begin(), pattern.end(), shape.begin(), shape.end(),
+                    [](int64_t allowed, int64_t size) { return allowed < 0 || allowed == size; });
+}
 
 ops::Attributes NodeDef::decoded_attributes() const {
   ops::Attributes decoded;
@@ -57,17 +110,51 @@ bool NodeDef::flag(std::string_view attribute) const {
   return found != attributes.end() && integer_field(found->second, kBool) != 0;
 }
 
+int64_t NodeDef::integer(std::string_view attribute) const {
+  return integer_field(value_of(*this, attribute), kInteger);
+}
+
+std::string NodeDef::text(std::string_view attribute) const {
+  return std::string(bytes_field(value_of(*this, attribute), kString));
+}
+
+std::vector<DataType> NodeDef::types(std::string_view attribute) const {
+  std::vector<DataType> types;
+  for (int64_t type : integers_field(bytes_field(value_of(*this, attribute), kList), kType)) {
+    types.push_back(static_cast<DataType>(type));
+  }
+  return types;
+}
+
+Shape NodeDef::tensor_shape(std::string_view attribute) const {
+  return shape_in(bytes_field(value_of(*this, attribute), kTensor)).value_or(Shape());
+}
+
+std::optional<Literal> NodeDef::tensor(std::string_view attribute) const {
+  const std::string_view proto = bytes_field(value_of(*this, attribute), kTensor);
+  const std::optional<DType> dtype = dtype_of(static_cast<DataType>(integer_field(proto, 1)));
+  if (!dtype) return std::nullopt;
+  const Type type{*dtype, tensor_shape(attribute)};
+  if (const std::string_view content = bytes_field(proto, /*tensor_content*/ 4); !content.empty()) {
+    return Literal(type, std::as_bytes(std::span(content)));
+  }
+  // The last value stands for all that follow.
+  const std::vector<int64_t> bits = listed_bits(proto, *dtype);
+  Literal literal(type);
+  for (int64_t i = 0; !bits.empty() && i < literal.size(); ++i) {
+    literal.set_bits(i, bits[std::min<size_t>(i, bits.size() - 1)]);
+  }
+  return literal;
+}
+
+std::vector<DataType> NodeDef::input_types() const { return types_of(*this, op->inputs); }
+
+std::vector<DataType> NodeDef::output_types() const { return types_of(*this, op->outputs); }
+
 std::vector<const OpDef::Argument*> NodeDef::input_arguments() const {
   std::vector<const OpDef::Argument*> arguments;
   for (const OpDef::Argument& argument : op->inputs) {
-    size_t count = 1;
-    if (!argument.number_attr.empty()) {
-      count = integer_field(attributes.at(argument.number_attr), kInteger);
-    } else if (!argument.type_list_attr.empty()) {
-      const auto types = bytes_field(attributes.at(argument.type_list_attr), kList);
-      count = integers_field(types, kType).size();
-    }
-    arguments.insert(arguments.end(), count, &argument);
+    arguments.insert(arguments.end(), types_of(*this, {&argument, 1}).size(), &argument);
   }
   return arguments;
 }
@@ -89,8 +176,12 @@ NodeDef parse_node(std::string_view bytes, const OpDefs& ops) {
     node.attributes.emplace(attribute.name, attribute.default_value);
   }
   for (std::string_view entry : repeated_field(bytes, /*attr*/ 5)) {
-    const auto declared = node.attributes.find(bytes_field(entry, /*key*/ 1));
-    if (declared != node.attributes.end()) declared->second = bytes_field(entry, /*value*/ 2);
+    const std::string_view name = bytes_field(entry, /*key*/ 1);
+    const std::string_view value = bytes_field(entry, /*value*/ 2);
+    if (const auto declared = node.attributes.find(name); declared != node.attributes.end()) {
+      declared->second = value;
+    }
+    if (name == kStreamAttribute) node.stream = integer_field(value, kInteger);
   }
   return node;
 }

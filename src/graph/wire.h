@@ -7,6 +7,9 @@
 
 namespace sterling::graph {
 
+// Fields of AttrValue, and of its ListValue.
+enum Field : uint32_t { kList = 1, kString, kInteger, kFloat, kBool, kType, kShape, kTensor };
+
 inline protozero::pbf_reader reader_of(std::string_view message) {
   return {message.data(), message.size()};
 }

@@ -10,11 +10,14 @@ endif()
 
 # The part that knows nothing of TensorFlow's API.
 sterling_library(sterling_runtime STATIC device.cc memory.cc random_stream.cc unit.cc unit_cache.cc value.cc)
-target_link_libraries(sterling_runtime PUBLIC sterling_host)
+target_link_libraries(sterling_runtime PUBLIC sterling_graph)
 
 sterling_library(sterling_plugin MODULE
+  cluster_kernel.cc
+  dump.cc
   entry_points.cc
   fallback.cc
+  graph_optimizer.cc
   kernel_call.cc
   kernels.cc
   node_kernel.cc

@@ -8,7 +8,8 @@
 
 #include "engine/select.h"
 #include "graph/kernel_plan.h"
-#include "graph/rewrite.h"
+#include "plugin/cluster_kernel.h"
+#include "plugin/graph_optimizer.h"
 #include "plugin/kernels.h"
 #include "plugin/platform.h"
 #include "plugin/rivals.h"
@@ -47,7 +48,9 @@ void open_device() {
   try {
     load_tf_api();
     require_no_rival();
-    start_runtime(open_engine(setting));
+    std::unique_ptr<Engine> engine = open_engine(setting);
+    register_cluster_op();
+    start_runtime(std::move(engine));
   } catch (...) {
     reason_for_no_device = current_error().what();
     warn("no GPU device: " + reason_for_no_device);
@@ -72,17 +75,6 @@ void import_python_module(const char* name, const char* risk_without) {
     warn(formatted("{} did not load, so {}", name, risk_without));
   }
   release_lock(state);
-}
-
-void optimize(void* /*optimizer*/, const TF_Buffer* input, const TF_GrapplerItem* /*item*/,
-              TF_Buffer* output, TF_Status* status) {
-  reporting_to(status, [&] {
-    const auto graph = graph::without_xla({static_cast<const char*>(input->data), input->length});
-    char* bytes = new char[graph.size()];
-    output->data = bytes;
-    output->length = graph.copy(bytes, graph.size());
-    output->data_deallocator = [](void* data, size_t) { delete[] static_cast<char*>(data); };
-  });
 }
 
 // Answers to Python are lines of a name, a tab and a value, and last until the thread's next call.
@@ -135,7 +127,7 @@ STERLING_EXPORT void TF_InitGraph(TP_OptimizerRegistrationParams* params, TF_Sta
   params->struct_size = TP_OPTIMIZER_REGISTRATION_PARAMS_STRUCT_SIZE;
   params->device_type = device_type;
   params->optimizer->struct_size = TP_OPTIMIZER_STRUCT_SIZE;
-  params->optimizer->optimize_func = optimize;
+  params->optimizer->optimize_func = optimize_graph;
   params->optimizer_configs->struct_size = TP_OPTIMIZER_CONFIGS_STRUCT_SIZE;
   if (!is_serving_load()) return;
   // For any "GPU", these two produce cuDNN's layouts and fused ops.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <unordered_set>
 
 #include "graph/data_type.h"
 #include "plugin/runtime.h"
@@ -43,6 +44,31 @@ void copy_to_host(const TensorView& tensor, void* destination) {
   } else {
     std::copy_n(tensor.host_bytes().data(), tensor.size, static_cast<std::byte*>(destination));
   }
+}
+
+Literal literal_of(const TensorView& tensor) {
+  Bytes bytes(tensor.size);
+  copy_to_host(tensor, bytes.data());
+  return {tensor.type().value(), bytes};
+}
+
+void add_to_key(std::string& key, const TensorView& tensor, bool with_contents) {
+  key += {static_cast<char>(tensor.dtype), static_cast<char>(tensor.shape.rank())};
+  key.append(reinterpret_cast<const char*>(tensor.shape.data()),
+             tensor.shape.size() * sizeof(int64_t));
+  if (!with_contents) return;
+  key.resize(key.size() + tensor.size);
+  copy_to_host(tensor, key.data() + key.size() - tensor.size);
+}
+
+bool KernelCall::are_distinct_variables(int count) const {
+  std::unordered_set<std::string> names;
+  for (int i = 0; count > 1 && i < count; ++i) {
+    Owned<TF_Buffer> handle(tf.TF_NewBuffer());
+    checked(tf.TF_GetSerializedResourceHandleProto, context_, i, handle.get());
+    if (!names.insert(graph::resource_name(take_contents(handle.release()))).second) return false;
+  }
+  return true;
 }
 
 void KernelCall::gather_inputs(int variable_count, bool lock_exclusively) {
@@ -126,6 +152,15 @@ void KernelCall::forward_input(int input, int output) {
 void KernelCall::update_variable(int input, Value value) {
   ensure(input >= 0 && input < variable_count_, "input {} is not a variable", input);
   runtime().memory.bind(inputs_[input].address, inputs_[input].size, std::move(value));
+}
+
+void KernelCall::commit(const Unit& unit, Unit::Results results, int first_output) {
+  for (int i = 0; i < std::ssize(results.outputs); ++i) {
+    set_output(first_output + i, results.types[i], std::move(results.outputs[i]));
+  }
+  for (size_t i = 0; i < results.updates.size(); ++i) {
+    update_variable(unit.updated_inputs()[i], std::move(results.updates[i]));
+  }
 }
 
 void KernelCall::assign_variable(bool validate_shape) {

@@ -6,18 +6,23 @@
 #include <vector>
 
 #include "plugin/tf_api.h"
-#include "plugin/value.h"
+#include "plugin/unit.h"
 
 namespace sterling::plugin {
 
 // A tensor's contents, wherever its address points.
 Value value_of(const TensorView& tensor);
 void copy_to_host(const TensorView& tensor, void* destination);
+// Only for a type that programs have.
+Literal literal_of(const TensorView& tensor);
+// Adds what decides a program: the tensor's type and, for a host value, its contents.
+void add_to_key(std::string& key, const TensorView& tensor, bool with_contents);
 
 class KernelCall {
  public:
   explicit KernelCall(TF_OpKernelContext* context) : context_(context) {}
 
+  bool are_distinct_variables(int count) const;
   // The first `variable_count` inputs are variables, which stay locked while the call lives.
   void gather_inputs(int variable_count, bool lock_exclusively);
   // A variable appears as its current value.
@@ -34,6 +39,8 @@ class KernelCall {
   void* allocate_output(int index, TF_DataType dtype, const Shape& shape, size_t size);
   void forward_input(int input, int output);
   void update_variable(int input, Value value);
+  // Sets the outputs from `first_output` on, and updates the variables.
+  void commit(const Unit& unit, Unit::Results results, int first_output = 0);
   // Makes the variable at input 0 share the tensor at input 1, creating it if need be.
   void assign_variable(bool validate_shape);
 

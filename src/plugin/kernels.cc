@@ -1,6 +1,8 @@
 #include "plugin/kernels.h"
 
+#include "graph/cluster_writer.h"
 #include "graph/kernel_plan.h"
+#include "plugin/cluster_kernel.h"
 #include "plugin/node_kernel.h"
 #include "plugin/runtime.h"
 #include "plugin/special_kernels.h"
@@ -8,10 +10,11 @@
 namespace sterling::plugin {
 namespace {
 
+template <typename Kernel>
 void* create_kernel(TF_OpKernelConstruction* construction) {
   try {
     const auto node = take_contents(checked(tf.TF_OpKernelConstruction_GetNodeDef, construction));
-    return new NodeKernel(graph::parse_node(node, runtime().ops));
+    return new Kernel(graph::parse_node(node, runtime().ops));
   } catch (...) {
     const Owned<TF_Status> status(tf.TF_NewStatus());
     set_status(status.get(), current_error());
@@ -20,12 +23,15 @@ void* create_kernel(TF_OpKernelConstruction* construction) {
   }
 }
 
-void delete_kernel(void* kernel) { delete static_cast<NodeKernel*>(kernel); }
+template <typename Kernel>
+void delete_kernel(void* kernel) {
+  delete static_cast<Kernel*>(kernel);
+}
 
 // With a `kSpecial` function, the kernel serves only to hold the node.
-template <auto kSpecial>
+template <typename Kernel, auto kSpecial>
 void compute(void* opaque, TF_OpKernelContext* context) {
-  const auto& kernel = *static_cast<const NodeKernel*>(opaque);
+  const auto& kernel = *static_cast<const Kernel*>(opaque);
   KernelCall call(context);
   try {
     if constexpr (std::is_null_pointer_v<decltype(kSpecial)>) {
@@ -34,13 +40,15 @@ void compute(void* opaque, TF_OpKernelContext* context) {
       kSpecial(kernel.node(), call);
     }
   } catch (...) {
-    call.fail(kernel.node().op->name, current_error());
+    call.fail(kernel.op(), current_error());
   }
 }
 
-void register_kernel(const graph::KernelDef& kernel, void (*function)(void*, TF_OpKernelContext*)) {
-  TF_KernelBuilder* builder = tf.TF_NewKernelBuilder(kernel.op.c_str(), kernel.device.c_str(),
-                                                     create_kernel, function, delete_kernel);
+template <typename Kernel, auto kSpecial = nullptr>
+void register_kernel(const graph::KernelDef& kernel) {
+  TF_KernelBuilder* builder =
+      tf.TF_NewKernelBuilder(kernel.op.c_str(), kernel.device.c_str(), create_kernel<Kernel>,
+                             compute<Kernel, kSpecial>, delete_kernel<Kernel>);
   checked(tf.TF_RegisterKernelBuilderWithKernelDef, graph::serialize(kernel).c_str(),
           "SterlingKernel", builder);
 }
@@ -48,18 +56,23 @@ void register_kernel(const graph::KernelDef& kernel, void (*function)(void*, TF_
 }  // namespace
 
 void register_kernels() {
-  const std::map<std::string, void (*)(void*, TF_OpKernelContext*)> special = {
-      {"AssignVariableOp", compute<assign_variable>},
-      {"SyncDevice", compute<sync_device>},
-      {"_ParallelConcatStart", compute<start_parallel_concat>},
-      {"_ParallelConcatUpdate", compute<update_parallel_concat>},
+  const std::map<std::string, void (*)(const graph::KernelDef&)> special = {
+      {"AssignVariableOp", register_kernel<NodeKernel, assign_variable>},
+      {"SyncDevice", register_kernel<NodeKernel, sync_device>},
+      {"_ParallelConcatStart", register_kernel<NodeKernel, start_parallel_concat>},
+      {"_ParallelConcatUpdate", register_kernel<NodeKernel, update_parallel_concat>},
   };
   const auto is_special = [&](const std::string& op) { return special.contains(op); };
   const auto existing =
       graph::parse_kernel_list(take_contents(checked(tf.TF_GetAllRegisteredKernels)));
   for (const auto& kernel : graph::plan_kernels(runtime().ops, existing, is_special)) {
-    register_kernel(kernel, is_special(kernel.op) ? special.at(kernel.op) : compute<nullptr>);
+    (is_special(kernel.op) ? special.at(kernel.op) : register_kernel<NodeKernel>)(kernel);
   }
+  const auto& in_host_memory = graph::ClusterSignature::kInHostMemory;
+  register_kernel<ClusterKernel>(
+      {.op = graph::kClusterOp,
+       .device = graph::kDeviceType,
+       .host_arguments = {in_host_memory.begin(), in_host_memory.end()}});
 }
 
 }  // namespace sterling::plugin

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "graph/folding.h"
 #include "plugin/fallback.h"
 #include "plugin/runtime.h"
 
@@ -10,11 +11,6 @@ namespace sterling::plugin {
 namespace {
 
 std::atomic<int64_t> kernels_made = 0;
-
-template <typename T>
-void append(std::string& key, const std::vector<T>& values) {
-  key.append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T));
-}
 
 std::optional<DType> output_dtype(const KernelCall& call, int index) {
   return graph::dtype_of(static_cast<graph::DataType>(call.output_dtype(index)));
@@ -27,7 +23,7 @@ bool is_shape_arithmetic(const KernelCall& call) {
   }
   return std::all_of(call.inputs().begin(), call.inputs().end(), [](const TensorView& input) {
     const std::optional<Type> type = input.type();
-    return type && is_shape_like(*type);
+    return type && graph::is_shape_like(*type);
   });
 }
 
@@ -37,7 +33,7 @@ NodeKernel::NodeKernel(graph::NodeDef node)
     : node_(std::move(node)), signature_(node_.signature()), instance_(kernels_made++) {
   if (const auto found = ops::registry().find(node_.op->name); found != ops::registry().end()) {
     lowered_.emplace(node_, found->second);
-    if (found->second.draws_random) stream_.emplace(node_.decoded_attributes());
+    if (found->second.draws_random) stream_ = stream_of(node_);
   }
   for (const graph::OpDef::Argument* argument : node_.input_arguments()) {
     if (argument->type != graph::DataType::resource || node_.op->calls_functions()) break;
@@ -58,28 +54,22 @@ void NodeKernel::compute(KernelCall& call) const {
 
 bool NodeKernel::run_lowered(KernelCall& call) const {
   std::string key = signature_;
-  std::vector<Bytes> host_values;
   std::vector<Value> values;
   values.reserve(call.inputs().size());
   for (int i = 0; i < std::ssize(call.inputs()); ++i) {
     const TensorView& input = call.inputs()[i];
-    key += {static_cast<char>(input.dtype), static_cast<char>(input.shape.rank())};
-    append(key, input.shape);
-    if (lowered_->needs_host_value(i)) {
-      copy_to_host(input, host_values.emplace_back(input.size).data());
-      append(key, host_values.back());
-    } else {
-      values.push_back(value_of(input));
-    }
+    add_to_key(key, input, lowered_->needs_host_value(i));
+    if (!lowered_->needs_host_value(i)) values.push_back(value_of(input));
   }
 
   UnitCache& units = runtime().units;
   std::optional<UnitCache::Entry> entry = units.find(key);
-  if (!entry) entry = units.insert(std::move(key), trace(call, host_values));
+  if (!entry) entry = units.insert(std::move(key), trace(call));
   const Unit* unit = entry->get();
   if (unit == nullptr) return false;
-  if (stream_)
+  if (stream_) {
     values.push_back(stream_->reserve(runtime().device, unit->output_types()[0].elements()));
+  }
 
   Unit::Results results;
   try {
@@ -88,34 +78,27 @@ bool NodeKernel::run_lowered(KernelCall& call) const {
     if (error.code() != ErrorCode::unimplemented) throw;
     return false;
   }
-  for (int i = 0; i < std::ssize(results.outputs); ++i) {
-    call.set_output(i, results.types[i], std::move(results.outputs[i]));
-  }
-  for (size_t i = 0; i < results.updates.size(); ++i) {
-    call.update_variable(unit->updated_inputs()[i], std::move(results.updates[i]));
-  }
+  call.commit(*unit, std::move(results));
   return true;
 }
 
-UnitCache::Entry NodeKernel::trace(const KernelCall& call,
-                                   const std::vector<Bytes>& host_values) const {
+UnitCache::Entry NodeKernel::trace(const KernelCall& call) const {
   for (int i = 0; i < call.output_count(); ++i) {
     if (!output_dtype(call, i)) return nullptr;
   }
   ir::Builder builder;
   std::vector<ops::Input> inputs;
-  auto host_value = host_values.begin();
   for (int i = 0; i < std::ssize(call.inputs()); ++i) {
     const std::optional<Type> type = call.inputs()[i].type();
     if (!type) return nullptr;
     if (lowered_->needs_host_value(i)) {
-      const Literal value(*type, *host_value++);
+      const Literal value = literal_of(call.inputs()[i]);
       inputs.push_back({builder.constant(value), value});
     } else {
       inputs.push_back({builder.input(*type)});
     }
   }
-  if (stream_) inputs.push_back({builder.input(RandomStream::state_type())});
+  if (stream_) inputs.push_back({builder.input(graph::stream_state_type())});
   try {
     const graph::Trace trace = lowered_->trace(builder, std::move(inputs));
     ensure(std::ssize(trace.outputs) == call.output_count(), "the lowering gave {} of {} outputs",

@@ -16,15 +16,16 @@ class NodeKernel {
   explicit NodeKernel(graph::NodeDef node);
 
   const graph::NodeDef& node() const { return node_; }
+  const std::string& op() const { return node_.op->name; }
   void compute(KernelCall& call) const;
 
  private:
   bool run_lowered(KernelCall& call) const;
-  UnitCache::Entry trace(const KernelCall& call, const std::vector<Bytes>& host_values) const;
+  UnitCache::Entry trace(const KernelCall& call) const;
 
   graph::NodeDef node_;
   std::optional<graph::LoweredNode> lowered_;
-  std::optional<RandomStream> stream_;
+  std::shared_ptr<const RandomStream> stream_;
   std::string signature_;
   int64_t instance_;
   int variable_count_ = 0;

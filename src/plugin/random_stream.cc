@@ -23,4 +23,16 @@ Value RandomStream::reserve(Device& device, int64_t count) const {
   return {device.store(std::as_bytes(std::span(state)))};
 }
 
+std::shared_ptr<const RandomStream> stream_of(const graph::NodeDef& node) {
+  auto stream = std::make_shared<const RandomStream>(node.decoded_attributes());
+  if (node.stream == 0) return stream;
+  static std::mutex mutex;
+  static std::map<int64_t, std::weak_ptr<const RandomStream>> named;
+  const std::lock_guard lock(mutex);
+  if (auto known = named[node.stream].lock()) return known;
+  std::erase_if(named, [](const auto& entry) { return entry.second.expired(); });
+  named[node.stream] = stream;
+  return stream;
+}
+
 }  // namespace sterling::plugin

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "ops/context.h"
+#include "graph/node_def.h"
 #include "plugin/device.h"
 
 namespace sterling::plugin {
@@ -11,8 +11,6 @@ namespace sterling::plugin {
 // The place that a stateful random node has reached in its stream, which is the CPU's.
 class RandomStream {
  public:
-  static Type state_type() { return {DType::u64, {3}}; }
-
   // Takes the node's two seeds. If both are 0 the stream is an unpredictable one.
   explicit RandomStream(const ops::Attributes& attributes);
 
@@ -24,5 +22,8 @@ class RandomStream {
   uint64_t counter_high_;
   mutable std::atomic<uint64_t> counter_low_ = 0;
 };
+
+// A stream of the node's own, unless the optimizer has named one for it.
+std::shared_ptr<const RandomStream> stream_of(const graph::NodeDef& node);
 
 }  // namespace sterling::plugin

@@ -8,6 +8,7 @@
 #include <tensorflow/c/experimental/grappler/grappler.h>
 #include <tensorflow/c/kernels.h>
 #include <tensorflow/c/kernels_experimental.h>
+#include <tensorflow/c/ops.h>
 
 #include <memory>
 #include <optional>
@@ -32,6 +33,12 @@ namespace sterling::plugin {
   X(TF_ExpectedOutputDataType) X(TF_AllocateOutput) X(TF_SetOutput)                               \
   X(TF_AssignVariable) X(TF_MaybeLockVariableInputMutexesInOrder)                                 \
   X(TF_GetInputTensorFromVariable) X(TF_ReleaseVariableInputLockHolder)                           \
+  X(TF_NewBuffer) X(TF_GetSerializedResourceHandleProto)                                          \
+  X(TF_NewOpDefinitionBuilder) X(TF_OpDefinitionBuilderAddInput) X(TF_OpDefinitionBuilderAddAttr) \
+  X(TF_OpDefinitionBuilderAddOutput) X(TF_OpDefinitionBuilderSetIsStateful)                       \
+  X(TF_OpDefinitionBuilderSetShapeInferenceFunction) X(TF_ShapeInferenceContextSetUnknownShape)   \
+  X(TF_RegisterOpDefinition) X(TF_NewGraphProperties) X(TF_DeleteGraphProperties)                 \
+  X(TF_InferStatically) X(TF_GetOutputPropertiesListSize) X(TF_GetOutputPropertiesList)           \
   X(TFE_NewContextOptions) X(TFE_DeleteContextOptions) X(TFE_ContextOptionsSetConfig)             \
   X(TFE_NewContext) X(TFE_NewOp) X(TFE_DeleteOp) X(TFE_OpAddInput) X(TFE_OpSetAttrValueProto)     \
   X(TFE_OpSetAttrInt) X(TFE_OpSetAttrType) X(TFE_OpSetAttrShape) X(TFE_OpSetAttrString)           \
@@ -59,6 +66,7 @@ struct TfDeleter {
   void operator()(TF_VariableInputLockHolder* lock) const {
     tf.TF_ReleaseVariableInputLockHolder(lock);
   }
+  void operator()(TF_GraphProperties* properties) const { tf.TF_DeleteGraphProperties(properties); }
   void operator()(TFE_ContextOptions* options) const { tf.TFE_DeleteContextOptions(options); }
   void operator()(TFE_Op* op) const { tf.TFE_DeleteOp(op); }
   void operator()(TFE_TensorHandle* handle) const { tf.TFE_DeleteTensorHandle(handle); }

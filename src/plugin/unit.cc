@@ -3,30 +3,16 @@
 #include <algorithm>
 
 #include "engine/host/interpreter.h"
+#include "graph/folding.h"
+#include "ir/printer.h"
 
 namespace sterling::plugin {
 namespace {
 
 using ir::Prim;
 
-constexpr int64_t kMostShapeElements = 16;
 // A program that never looks at its results must not gather checks for ever.
 constexpr size_t kMostPendingChecks = 256;
-
-// Float arithmetic is left to the engine, so that its bits never depend on where inputs lie.
-bool is_shape_arithmetic(const ir::Program& program) {
-  constexpr int64_t kMostScratchElements = kMostShapeElements * kMostShapeElements;
-  for (const ir::Node& node : program.nodes) {
-    const bool is_exact = node.prim == Prim::cast || node.prim == Prim::constant ||
-                          ir::is_strided_view(node.prim) || !is_float(node.type.dtype);
-    if (!is_exact || node.type.elements() > kMostScratchElements) return false;
-  }
-  const auto is_small = [&](ir::NodeId id) {
-    return program[id].type.elements() <= kMostShapeElements;
-  };
-  return std::all_of(program.inputs.begin(), program.inputs.end(), is_shape_like) &&
-         std::all_of(program.outputs.begin(), program.outputs.end(), is_small);
-}
 
 bool keeps_bytes(Prim prim) {
   return prim == Prim::reshape || prim == Prim::bitcast || prim == Prim::reinterpret;
@@ -34,12 +20,8 @@ bool keeps_bytes(Prim prim) {
 
 }  // namespace
 
-bool is_shape_like(const Type& type) {
-  return !is_float(type.dtype) && type.elements() <= kMostShapeElements;
-}
-
 Unit::Unit(Device& device, const ir::Builder& builder, const graph::Trace& trace)
-    : device_(device) {
+    : device_(device), draws_(trace.draws) {
   ir::Tensors computed;
   for (const ir::Tensor& output : trace.outputs) {
     output_types_.push_back(output.type());
@@ -59,7 +41,7 @@ Unit::Unit(Device& device, const ir::Builder& builder, const graph::Trace& trace
   }
   program_ = builder.finish(computed);
   drop_unread_inputs();
-  is_shape_arithmetic_ = is_shape_arithmetic(program_);
+  is_shape_arithmetic_ = graph::is_shape_arithmetic(program_);
 }
 
 Unit::Source Unit::source_of(ir::Tensor tensor, ir::Tensors& computed) const {
@@ -83,6 +65,12 @@ void Unit::drop_unread_inputs() {
     program_.inputs.push_back(node.type);
   }
 }
+
+void Unit::compile() const {
+  if (!program_.outputs.empty() && !is_shape_arithmetic_) executable();
+}
+
+std::string Unit::describe() const { return "\nprogram:\n" + to_string(program_); }
 
 Unit::Results Unit::run(std::span<const Value> inputs) const {
   const std::vector<DataPtr> computed = compute(inputs);

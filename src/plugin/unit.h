@@ -13,9 +13,6 @@
 
 namespace sterling::plugin {
 
-// Whether a tensor is small and of integers or bools, as shapes and axes are.
-bool is_shape_like(const Type& type);
-
 class Unit {
  public:
   struct Results {
@@ -29,6 +26,12 @@ class Unit {
   const std::vector<Type>& output_types() const { return output_types_; }
   // For each update, the `input` that the trace gave it.
   const std::vector<int>& updated_inputs() const { return updated_inputs_; }
+  const std::vector<graph::Draw>& draws() const { return draws_; }
+
+  // Does now what the first run would. Throws Unsupported if the engine does.
+  void compile() const;
+  // The program and its schedule, as text.
+  std::string describe() const;
 
   // Takes a value for each input of the builder. Throws Unsupported if the engine does.
   Results run(std::span<const Value> inputs) const;
@@ -58,6 +61,7 @@ class Unit {
   Device& device_;
   std::vector<Type> output_types_;
   std::vector<int> updated_inputs_;
+  std::vector<graph::Draw> draws_;
   std::vector<Source> outputs_;
   std::vector<Source> updates_;
   std::vector<Check> checks_;

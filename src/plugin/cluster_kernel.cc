@@ -1,0 +1,138 @@
+#include "plugin/cluster_kernel.h"
+
+#include <algorithm>
+
+#include "graph/cluster_writer.h"
+#include "graph/structural_ops.h"
+#include "graph/tracer.h"
+#include "plugin/dump.h"
+#include "plugin/runtime.h"
+
+namespace sterling::plugin {
+namespace {
+
+using Signature = graph::ClusterSignature;
+
+constexpr size_t kMostUnits = 64;
+constexpr size_t kMostKeyBytes = 1024;
+// A cluster that keeps meeting new shapes must earn each further trace, or it would spend its time
+// compiling.
+constexpr int64_t kFreeTraces = 64;
+constexpr int64_t kCallsForEachFurtherTrace = 32;
+
+template <typename T>
+void set_scalar(KernelCall& call, int index, T value) {
+  call.set_output(index, TensorView{call.output_dtype(index), {}, &value, sizeof value});
+}
+
+// These say that the work is wrong or out of reach, not that the device has failed.
+bool is_reason_to_decline(const Error& error) {
+  return error.code() == ErrorCode::invalid_argument || error.code() == ErrorCode::unimplemented;
+}
+
+}  // namespace
+
+void register_cluster_op() {
+  TF_OpDefinitionBuilder* op = tf.TF_NewOpDefinitionBuilder(graph::kClusterOp);
+  for (const char* input : Signature::kInputs) tf.TF_OpDefinitionBuilderAddInput(op, input);
+  for (const char* output : Signature::kOutputs) tf.TF_OpDefinitionBuilderAddOutput(op, output);
+  for (const char* attribute : Signature::kAttributes)
+    tf.TF_OpDefinitionBuilderAddAttr(op, attribute);
+  tf.TF_OpDefinitionBuilderSetIsStateful(op, true);
+  tf.TF_OpDefinitionBuilderSetShapeInferenceFunction(op,
+                                                     tf.TF_ShapeInferenceContextSetUnknownShape);
+  checked(tf.TF_RegisterOpDefinition, op);
+}
+
+ClusterKernel::ClusterKernel(const graph::NodeDef& node)
+    : op_(node.op->name),
+      graph_(node.text("graph"), runtime().ops),
+      variable_count_(static_cast<int>(node.integer("variable_count"))),
+      key_count_(static_cast<int>(node.types("key_types").size())),
+      units_(kMostUnits) {
+  for (int id = 0; id < graph_.size(); ++id) {
+    asserts_ |= graph_[id].op == "Assert";
+    const ops::Lowering* lowering = graph::find_lowering(graph_[id].op);
+    if (lowering != nullptr && lowering->draws_random) streams_[id] = stream_of(graph_[id].def);
+  }
+}
+
+bool ClusterKernel::is_key(int input) const {
+  return input >= variable_count_ && input < variable_count_ + key_count_;
+}
+
+void ClusterKernel::compute(KernelCall& call) const {
+  const bool ran = run(call);
+  set_scalar(call, 0, ran);
+  set_scalar(call, 1, int32_t{0});
+  for (int i = Signature::kFirstResult; !ran && i < call.output_count(); ++i) {
+    call.allocate_output(i, call.output_dtype(i), {0}, 0);
+  }
+}
+
+bool ClusterKernel::run(KernelCall& call) const {
+  if (!call.are_distinct_variables(variable_count_)) return false;
+  call.gather_inputs(variable_count_, /*lock_exclusively=*/true);
+  const UnitCache::Entry unit = find_unit(call);
+  if (!unit) return false;
+
+  Device& device = runtime().device;
+  std::vector<Value> values;
+  values.reserve(call.inputs().size());
+  for (int i = 0; i < std::ssize(call.inputs()); ++i) {
+    if (!is_key(i)) values.push_back(value_of(call.inputs()[i]));
+  }
+  for (const auto& [node, count] : unit->draws()) {
+    values.push_back(streams_.at(node)->reserve(device, count));
+  }
+  Unit::Results results;
+  try {
+    results = unit->run(values);
+    // An assertion fails its own call, whether or not anything reads the results.
+    if (asserts_ && !results.outputs.empty()) device.settle(results.outputs[0].taint);
+  } catch (const Error& error) {
+    if (!is_reason_to_decline(error)) throw;
+    return false;
+  }
+  call.commit(*unit, std::move(results), Signature::kFirstResult);
+  return true;
+}
+
+UnitCache::Entry ClusterKernel::find_unit(const KernelCall& call) const {
+  std::string key;
+  for (int i = 0; i < std::ssize(call.inputs()); ++i) {
+    const TensorView& input = call.inputs()[i];
+    if (is_key(i) && input.size > kMostKeyBytes) return nullptr;
+    add_to_key(key, input, /*with_contents=*/is_key(i));
+  }
+  const int64_t allowed = kFreeTraces + ++calls_ / kCallsForEachFurtherTrace;
+  if (const std::optional<UnitCache::Entry> known = units_.find(key)) return *known;
+  if (traces_ >= allowed) return nullptr;
+  ++traces_;
+  return units_.insert(std::move(key), trace(call));
+}
+
+UnitCache::Entry ClusterKernel::trace(const KernelCall& call) const {
+  try {
+    ir::Builder builder;
+    ir::Tensors arguments;
+    for (int i = 0; i < std::ssize(call.inputs()); ++i) {
+      const std::optional<Type> type = call.inputs()[i].type();
+      if (!type) throw Unsupported("a variable has a type that programs lack");
+      arguments.push_back(is_key(i) ? builder.constant(literal_of(call.inputs()[i]))
+                                    : builder.input(*type));
+    }
+    const graph::Trace trace = graph::trace_graph(graph_, builder, arguments, variable_count_);
+    auto unit = std::make_shared<Unit>(runtime().device, builder, trace);
+    unit->compile();
+    dump("cluster", [&] { return "graph:\n" + to_string(graph_) + unit->describe(); });
+    return unit;
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::resource_exhausted) throw;
+    dump("declined",
+         [&] { return formatted("{}\n\ngraph:\n{}", error.what(), to_string(graph_)); });
+    return nullptr;
+  }
+}
+
+}  // namespace sterling::plugin
