@@ -1,4 +1,4 @@
-sterling_library(sterling_engine STATIC range_allocator.cc)
+sterling_library(sterling_engine STATIC cache_folder.cc range_allocator.cc)
 target_link_libraries(sterling_engine PUBLIC sterling_ir)
 
 add_subdirectory(host)

@@ -45,6 +45,9 @@ class Executable {
   virtual ~Executable() = default;
   // Takes one buffer for each input of the program, and returns one for each output.
   virtual std::vector<Buffer> run(std::span<const Buffer> inputs) const = 0;
+  // How the engine runs the program, as text for people. Empty if there is nothing to add to the
+  // IR.
+  virtual std::string describe() const { return {}; }
 };
 
 struct DeviceInfo {

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "engine/cache_folder.h"
 #include "engine/host/interpreter.h"
 #include "ir/loop.h"
 #include "ir/printer.h"
@@ -155,19 +156,6 @@ std::string machine_of(const DeviceInfo& device) {
   uname(&system);
   return formatted("Sterling " STERLING_VERSION ", {} on {}, {} {}", device.engine, device.name,
                    system.sysname, system.release);
-}
-
-// Empty if the user has no home.
-std::filesystem::path cache_folder() {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  if (cache != nullptr && *cache != '\0') return std::filesystem::path(cache) / "sterling";
-  const char* home = std::getenv("HOME");
-  if (home == nullptr) return {};
-#ifdef __APPLE__
-  return std::filesystem::path(home) / "Library/Caches/sterling";
-#else
-  return std::filesystem::path(home) / ".cache/sterling";
-#endif
 }
 
 }  // namespace

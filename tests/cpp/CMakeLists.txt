@@ -44,6 +44,10 @@ sterling_test(engine_tests
 target_link_libraries(engine_tests PRIVATE sterling_host sterling_vulkan)
 sterling_run(engines engine_tests -*/mlx_fused)
 
+sterling_test(vulkan_tests vulkan/pipeline_store_test.cc vulkan/plan_test.cc vulkan/running_test.cc)
+target_link_libraries(vulkan_tests PRIVATE sterling_vulkan)
+sterling_run(vulkan vulkan_tests *)
+
 if(TARGET sterling_mlx_module)
   target_link_libraries(engine_tests PRIVATE sterling_mlx)
   target_compile_definitions(engine_tests PRIVATE STERLING_HAS_MLX)

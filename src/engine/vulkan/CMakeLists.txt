@@ -4,14 +4,17 @@ sterling_headers(sterling_spirv_headers spirv/unified1/spirv.hpp spirv-headers s
 
 sterling_library(sterling_vulkan STATIC
   codegen/affine.cc
+  codegen/batching.cc
   codegen/expressions.cc
   codegen/formula.cc
   codegen/kernel.cc
   codegen/placement.cc
+  codegen/planner.cc
   codegen/scalars.cc
   codegen/schedule.cc
   compiler.cc
   executable.cc
+  fit_policy.cc
   kernels/contraction.cc
   kernels/map.cc
   kernels/pools.cc
@@ -22,13 +25,18 @@ sterling_library(sterling_vulkan STATIC
   kernels/sort.cc
   kernels/tiled_product.cc
   kernels/tiling.cc
+  kernels/unrolled_loop.cc
   kernels/windows.cc
+  memory_plan.cc
+  plan.cc
   runtime/adapter.cc
   runtime/batch.cc
+  runtime/commands.cc
   runtime/device.cc
   runtime/instance.cc
   runtime/loader.c
   runtime/memory_pool.cc
+  runtime/pipeline_store.cc
   runtime/pipelines.cc
   runtime/queue.cc
   spirv/functions.cc
@@ -37,5 +45,5 @@ sterling_library(sterling_vulkan STATIC
   spirv/value.cc
   vulkan_engine.cc)
 target_link_libraries(sterling_vulkan PUBLIC
-  sterling_engine sterling_spirv_headers sterling_volk sterling_vulkan_headers
+  sterling_engine sterling_rewrite sterling_spirv_headers sterling_volk sterling_vulkan_headers
   Threads::Threads ${CMAKE_DL_LIBS})

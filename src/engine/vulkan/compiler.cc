@@ -1,8 +1,10 @@
 #include "engine/vulkan/compiler.h"
 
+#include "engine/vulkan/codegen/batching.h"
 #include "engine/vulkan/kernels/anchors.h"
 #include "engine/vulkan/kernels/map.h"
 #include "engine/vulkan/kernels/reduce.h"
+#include "engine/vulkan/kernels/unrolled_loop.h"
 #include "ir/error.h"
 
 namespace sterling::vulkan {
@@ -11,89 +13,139 @@ namespace {
 using ir::NodeId;
 using ir::Prim;
 
-// `nodes` reduce operands of one shape over the same axes, in one pass.
-void plan_reduce(const Anchor& first, const std::vector<NodeId>& nodes) {
-  const Shape& shape = first.shape(0);
-  const Ints& axes = first.node.as<ir::Reduction>().axes;
-  const Ints strides = row_major_strides(shape);
-  const auto part = [&](int group) {
-    Shape sizes = shape;
-    for (int d = 0; d < shape.rank(); ++d) {
-      if (axes.contains(d) != (group == Reduction::kElement)) sizes[d] = 1;
+class Compiler {
+ public:
+  Compiler(const ir::Program& program, const Capabilities& device, Fit fit)
+      : program_(program),
+        schedule_(schedule(program)),
+        planner_(device, fit),
+        expressions_(program, schedule_, planner_) {
+    for (const ir::Node& node : program.nodes) require_indexable(node.type.elements());
+  }
+
+  // An output may share its buffer with an input, a constant or another output.
+  Plan plan() && {
+    for (NodeId output : program_.outputs) add_output(expressions_.array_of(output).buffer);
+    return finish();
+  }
+
+ private:
+  // Each output has a buffer of its own, which the plan writes.
+  Plan plan_body() && {
+    for (NodeId output : program_.outputs) {
+      const std::optional<Array> own = expressions_.add_destination(output);
+      add_output(own ? own->buffer : plan_copy(output));
     }
-    return dot(digits(group, sizes), strides);
-  };
-  const Affine index = part(Reduction::kOutput) + part(Reduction::kElement);
-  const int64_t outputs = first.shape().product();
-  Reduction reduction{.name = formatted("reduce {} over {}", shape, axes),
-                      .outputs = outputs,
-                      .length = shape.product() / outputs,
-                      .along_rows = index.runs_along(Reduction::kElement),
-                      .result = {Affine::count(Reduction::kOutput, outputs)},
-                      .sink = first.sink};
-  for (NodeId id : nodes) {
-    const ir::Node& node = first.expressions.program()[id];
-    const Source source = first.expressions.source(node.operands[0]);
-    reduction.totals.push_back({node.as<ir::Reduction>().combiner, node.type.dtype,
-                                [=](Formula& formula) { return source(formula, index, {}); }});
+    return finish();
   }
-  plan_reduction(first.planner, reduction);
-}
 
-void plan_parts(const Anchor& anchor) {
-  std::vector<Part> parts(anchor.node.operands.size());
-  for (int i = 0; Part & part : parts) {
-    part = {anchor.source(i), anchor.shape(i)};
-    ++i;
-  }
-  plan_concat(anchor.planner, parts, anchor.node.as<ir::Index>().value, anchor.shape(),
-              anchor.sink);
-}
+  void add_output(BufferId buffer) { planner_.plan().outputs.push_back(buffer); }
 
-void plan_anchors(const Anchor& first, const std::vector<NodeId>& nodes) {
-  // clang-format off
-  switch (first.node.prim) {
-    case Prim::concat: return plan_parts(first);
-    case Prim::reduce: return plan_reduce(first, nodes);
-    case Prim::scan: return plan_scan(first);
-    case Prim::scatter: return plan_scatter(first);
-    case Prim::matmul: return plan_matmul(first);
-    case Prim::conv: return plan_conv(first);
-    case Prim::conv_input_grad: return plan_conv_input_grad(first);
-    case Prim::conv_filter_grad: return plan_conv_filter_grad(first);
-    case Prim::max_pool:
-    case Prim::sum_pool: return plan_pool(first);
-    case Prim::max_pool_grad:
-    case Prim::sum_pool_grad: return plan_pool_grad(first);
-    default: throw Unsupported(formatted("no Vulkan kernel for {}", first.name()));
+  BufferId plan_copy(NodeId id) {
+    const int64_t count = program_[id].type.elements();
+    const Array from = expressions_.array_of(id);
+    const Array to = planner_.temporary(from.dtype, count);
+    copies_.emplace_back([=, this] {
+      const Affine index = Affine::count(0, count);
+      const auto value = [&](Formula& formula) { return Refs{formula.load(from, index, {})}; };
+      plan_map(planner_, "copy", count, index, value, sink_of({to}));
+    });
+    return to.buffer;
   }
-  // clang-format on
-}
+
+  Plan finish() {
+    for (int fusion : schedule_.order) plan_fusion(fusion);
+    for (const auto& copy : copies_) copy();
+    return planner_.finish();
+  }
+
+  void plan_fusion(int number) {
+    const Fusion& fusion = schedule_.fusions[number];
+    const Sink sink = expressions_.sink(number);
+    if (fusion.anchors.empty()) {
+      const Type& type = program_[fusion.outputs.at(0)].type;
+      const auto no_results = [](Formula&) { return Refs(); };
+      return plan_map(planner_, formatted("map {}", type), type.elements(),
+                      Affine::count(0, type.elements()), no_results, sink);
+    }
+    const Anchor anchor{planner_, expressions_, program_[fusion.anchors[0]], sink};
+    // clang-format off
+    switch (anchor.node.prim) {
+      case Prim::concat: return plan_concat(anchor);
+      case Prim::reduce: return plan_reduce(anchor, number);
+      case Prim::scan: return plan_scan(anchor);
+      case Prim::scatter: return plan_scatter(anchor);
+      case Prim::matmul: return plan_matmul(anchor);
+      case Prim::conv: return plan_conv(anchor);
+      case Prim::conv_input_grad: return plan_conv_input_grad(anchor);
+      case Prim::conv_filter_grad: return plan_conv_filter_grad(anchor);
+      case Prim::max_pool:
+      case Prim::sum_pool: return plan_pool(anchor);
+      case Prim::max_pool_grad:
+      case Prim::sum_pool_grad: return plan_pool_grad(anchor);
+      case Prim::argsort: return plan_argsort(anchor);
+      case Prim::loop: return plan_loop(anchor.node, fusion.outputs);
+      default: throw Unsupported(formatted("no Vulkan kernel for {}", anchor.name()));
+    }
+    // clang-format on
+  }
+
+  // The fusion's anchors reduce operands of one shape over the same axes, in one pass.
+  void plan_reduce(const Anchor& first, int fusion) {
+    const Shape& shape = first.shape(0);
+    const Ints& axes = first.node.as<ir::Reduction>().axes;
+    const auto part = [&](int group) {
+      Shape sizes = shape;
+      for (int d = 0; d < shape.rank(); ++d) {
+        if (axes.contains(d) != (group == Reduction::kElement)) sizes[d] = 1;
+      }
+      return dot(digits(group, sizes), row_major_strides(shape));
+    };
+    const Affine index = part(Reduction::kOutput) + part(Reduction::kElement);
+    const int64_t outputs = first.shape().product();
+    Reduction reduction{.name = formatted("reduce {} over {}", shape, axes),
+                        .outputs = outputs,
+                        .length = shape.product() / outputs,
+                        .along_rows = index.runs_along(Reduction::kElement),
+                        .result = {Affine::count(Reduction::kOutput, outputs)},
+                        .sink = first.sink};
+    reduction.elements = [&](Formula& formula, Ref guard) {
+      return expressions_.reduced_elements(fusion, formula, index, guard);
+    };
+    for (NodeId id : schedule_.fusions[fusion].anchors) {
+      reduction.totals.push_back(
+          {program_[id].as<ir::Reduction>().combiner, program_[id].type.dtype});
+    }
+    plan_reduction(planner_, reduction);
+  }
+
+  void plan_loop(const ir::Node& node, const std::vector<NodeId>& wanted) {
+    const auto& loop = node.as<ir::Loop>();
+    std::vector<BufferId> operands;
+    for (NodeId operand : node.operands) operands.push_back(expressions_.array_of(operand).buffer);
+    std::vector<BufferId> results(loop.body->outputs.size());
+    for (int i = 0; BufferId & result : results)
+      result = planner_.add_buffer(loop.result_type(i++).bytes());
+    for (NodeId id : wanted)
+      results[program_[id].as<ir::Index>().value] = expressions_.array_of(id).buffer;
+    // A body's shapes seldom change with the count, and its speed counts many times.
+    const Plan body = Compiler(*loop.body, planner_.device(), Fit::specialised).plan_body();
+    plan_unrolled(planner_, loop, body, operands, results);
+  }
+
+  const ir::Program& program_;
+  Schedule schedule_;
+  Planner planner_;
+  Expressions expressions_;
+  std::vector<std::function<void()>> copies_;
+};
 
 }  // namespace
 
-Plan plan_program(const ir::Program& program, const Capabilities& device) {
-  for (const ir::Node& node : program.nodes) require_indexable(node.type.elements());
-  const Schedule fused = schedule(program);
-  Planner planner(device);
-  Expressions expressions(program, fused, planner);
-  for (int number : fused.order) {
-    const auto& [anchors, outputs] = fused.fusions[number];
-    const Sink sink = expressions.sink(number);
-    if (!anchors.empty()) {
-      plan_anchors({planner, expressions, program[anchors[0]], sink}, anchors);
-      continue;
-    }
-    const Type& type = program[outputs.at(0)].type;
-    const auto no_results = [](Formula&) { return Refs(); };
-    plan_map(planner, formatted("map {}", type), type.elements(), Affine::count(0, type.elements()),
-             no_results, sink);
-  }
-  for (NodeId output : program.outputs) {
-    const BufferId buffer = expressions.array_of(output).buffer;
-    planner.plan().outputs.push_back(buffer);
-  }
-  return planner.finish();
+Plan plan_program(const ir::Program& program, const Capabilities& device, Fit fit) {
+  Plan plan = Compiler(program, device, fit).plan();
+  batch_steps(plan);
+  return plan;
 }
 
 }  // namespace sterling::vulkan

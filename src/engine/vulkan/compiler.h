@@ -1,12 +1,11 @@
 #pragma once
 
-#include "engine/vulkan/capabilities.h"
-#include "engine/vulkan/plan.h"
+#include "engine/vulkan/codegen/planner.h"
 #include "ir/program.h"
 
 namespace sterling::vulkan {
 
 // Fuses a program and writes its kernels. It needs no device, only the facts about one.
-Plan plan_program(const ir::Program& program, const Capabilities& device);
+Plan plan_program(const ir::Program& program, const Capabilities& device, Fit fit);
 
 }  // namespace sterling::vulkan

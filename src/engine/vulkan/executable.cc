@@ -4,117 +4,122 @@
 #include <cstring>
 #include <utility>
 
+#include "engine/vulkan/memory_plan.h"
 #include "ir/error.h"
 
 namespace sterling::vulkan {
 namespace {
 
-// Steps that need no barrier between them, and the buffers that begin and end with them.
-struct Level {
-  std::vector<size_t> steps;
-  std::vector<BufferId> first_written;
-  std::vector<BufferId> last_used;
-};
+// Fewer are cheaper to record again than to replay, which costs an upload and two barriers.
+constexpr size_t kDispatchesWorthReplaying = 12;
 
-std::vector<Level> levels_of(const Plan& plan) {
-  constexpr int kNever = -1;
-  std::vector<Level> levels(plan.steps.empty() ? 0 : plan.steps.back().level + 1);
-  std::vector<int> last_use(plan.buffer_bytes.size(), kNever);
-  for (size_t i = 0; i < plan.steps.size(); ++i) {
-    const Step& step = plan.steps[i];
-    levels[step.level].steps.push_back(i);
-    for (const auto& [word, buffer, is_written] : step.bindings) {
-      if (is_written && last_use[buffer] == kNever)
-        levels[step.level].first_written.push_back(buffer);
-      last_use[buffer] = step.level;
-    }
-  }
-  for (BufferId output : plan.outputs) last_use[output] = kNever;
-  for (BufferId buffer = 0; buffer < static_cast<BufferId>(last_use.size()); ++buffer) {
-    if (last_use[buffer] != kNever) levels[last_use[buffer]].last_used.push_back(buffer);
-  }
-  return levels;
-}
+// A place in the table of arguments that holds an address.
+struct Relocation {
+  size_t at;
+  MemoryPlan::Place place;
+};
 
 class VulkanExecutable : public Executable {
  public:
-  VulkanExecutable(std::shared_ptr<Runtime> runtime, Plan plan)
-      : runtime_(std::move(runtime)), plan_(std::move(plan)), levels_(levels_of(plan_)) {
-    std::vector<const Spirv*> modules;
-    for (const Step& step : plan_.steps) modules.push_back(&step.code);
-    pipelines_ = runtime_->pipelines.get(modules);
-    for (Step& step : plan_.steps) step.code = Spirv();
-
+  VulkanExecutable(std::shared_ptr<Runtime> runtime, const Plan& plan)
+      : runtime_(std::move(runtime)),
+        description_(to_string(plan)),
+        input_bytes_(plan.buffer_bytes.begin(),
+                     plan.buffer_bytes.begin() + static_cast<ptrdiff_t>(plan.input_count)) {
+    const MemoryPlan memory = plan_memory(plan);
+    fresh_bytes_ = memory.fresh_bytes;
+    for (BufferId output : plan.outputs) outputs_.push_back(memory.places[output].allocation);
+    lay_out(plan, memory);
     const auto lock = runtime_->queue.lock();
-    for (const auto& [buffer, value] : std::exchange(plan_.constants, {})) {
-      constants_.emplace_back(buffer, runtime_->queue.upload(value->bytes()));
+    for (const auto& [buffer, value] : plan.constants) {
+      constants_.push_back(runtime_->queue.upload(value->bytes()));
     }
   }
 
   std::vector<Buffer> run(std::span<const Buffer> inputs) const override {
     check_sizes(inputs);
-    std::vector<Buffer> buffers(inputs.begin(), inputs.end());
-    buffers.resize(plan_.buffer_bytes.size());
-    for (const auto& [buffer, value] : constants_) buffers[buffer] = value;
+    std::vector<Buffer> allocations(inputs.begin(), inputs.end());
+    allocations.insert(allocations.end(), constants_.begin(), constants_.end());
+    const size_t given = allocations.size();
 
     Queue& queue = runtime_->queue;
     const auto lock = queue.lock();
-    for (const Level& level : levels_) run_level(queue, level, buffers);
+    if (!recording_ && dispatches_.size() >= kDispatchesWorthReplaying &&
+        std::exchange(has_run_, true)) {
+      recording_ = queue.record(dispatches_, table_.size());
+    }
+    for (const Buffer& buffer : allocations) queue.before_reading(buffer);
+    for (size_t bytes : fresh_bytes_) allocations.push_back(queue.allocate(bytes));
+    for (const auto& [at, place] : relocations_) {
+      const uint64_t address =
+          DeviceStorage::of(allocations[place.allocation]).block().address + place.offset;
+      std::memcpy(&table_[at], &address, sizeof(address));
+    }
+    recording_ ? queue.replay(recording_, table_) : queue.dispatch(dispatches_, table_);
+    for (size_t i = given; i < allocations.size(); ++i) queue.after_writing(allocations[i]);
     queue.keep_busy();
 
     std::vector<Buffer> outputs;
-    outputs.reserve(plan_.outputs.size());
-    for (BufferId output : plan_.outputs) outputs.push_back(buffers[output]);
+    outputs.reserve(outputs_.size());
+    for (size_t output : outputs_) outputs.push_back(allocations[output]);
     return outputs;
   }
 
+  std::string describe() const override { return description_; }
+
  private:
-  // A kernel trusts its buffers' sizes, and could otherwise read another tensor or fault.
-  void check_sizes(std::span<const Buffer> inputs) const {
-    ensure(inputs.size() == plan_.input_count, "a program of {} inputs was given {}",
-           plan_.input_count, inputs.size());
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const size_t size = inputs[i] ? inputs[i]->size() : 0;
-      ensure(size == plan_.buffer_bytes[i], "input {} of a program has {} bytes in place of {}", i,
-             size, plan_.buffer_bytes[i]);
+  void lay_out(const Plan& plan, const MemoryPlan& memory) {
+    const std::vector<VkPipeline> pipelines = runtime_->pipelines.get(plan.modules);
+    const uint32_t row = runtime_->device->adapter().capabilities.max_groups_x;
+    int level = plan.steps.empty() ? 0 : plan.steps[0].level;
+    for (const Step& step : plan.steps) {
+      const size_t start = table_.size();
+      dispatches_.push_back(
+          {.pipeline = pipelines[step.module],
+           .grid = {std::min(step.groups, row), (step.groups - 1) / row + 1, step.instances},
+           .follows_barrier = std::exchange(level, step.level) != step.level,
+           .argument_offset = start,
+           .argument_words = step.arguments.size()});
+      table_.resize(start + argument_footprint(step.arguments.size()));
+      std::memcpy(&table_[start], step.arguments.data(), 4 * step.arguments.size());
+      for (const Step::Binding& binding : step.bindings) {
+        const auto [allocation, offset] = memory.places[binding.buffer];
+        relocations_.push_back(
+            {start + size_t{4} * binding.word, {allocation, offset + binding.offset}});
+      }
     }
   }
 
-  void run_level(Queue& queue, const Level& level, std::vector<Buffer>& buffers) const {
-    for (size_t i : level.steps) {
-      for (const Step::Binding& binding : plan_.steps[i].bindings) {
-        // What is written again was allocated at an earlier level, and needs the barrier as well.
-        if (buffers[binding.buffer]) queue.before_reading(buffers[binding.buffer]);
-      }
+  // A kernel trusts its buffers' sizes, and could otherwise read another tensor or fault.
+  void check_sizes(std::span<const Buffer> inputs) const {
+    ensure(inputs.size() == input_bytes_.size(), "a program of {} inputs was given {}",
+           input_bytes_.size(), inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const size_t size = inputs[i] ? inputs[i]->size() : 0;
+      ensure(size == input_bytes_[i], "input {} of a program has {} bytes in place of {}", i, size,
+             input_bytes_[i]);
     }
-    for (BufferId buffer : level.first_written) {
-      buffers[buffer] = queue.allocate(plan_.buffer_bytes[buffer]);
-    }
-    for (size_t i : level.steps) {
-      const Step& step = plan_.steps[i];
-      const std::span<uint32_t> arguments =
-          queue.dispatch(pipelines_[i], step.grid, step.arguments.size());
-      std::copy(step.arguments.begin(), step.arguments.end(), arguments.begin());
-      for (const auto& [word, buffer, is_written] : step.bindings) {
-        const uint64_t address = DeviceStorage::of(buffers[buffer]).block().address;
-        std::memcpy(&arguments[word], &address, sizeof(address));
-        if (is_written) queue.after_writing(buffers[buffer]);
-      }
-    }
-    for (BufferId buffer : level.last_used) buffers[buffer] = nullptr;
   }
 
   std::shared_ptr<Runtime> runtime_;
-  Plan plan_;
-  std::vector<Level> levels_;
-  std::vector<VkPipeline> pipelines_;  // by step
-  std::vector<std::pair<BufferId, Buffer>> constants_;
+  std::string description_;
+  std::vector<size_t> input_bytes_;
+  std::vector<Buffer> constants_;
+  std::vector<size_t> fresh_bytes_;
+  std::vector<size_t> outputs_;  // as allocations
+  std::vector<Dispatch> dispatches_;
+  std::vector<Relocation> relocations_;
+
+  // The queue's lock guards these.
+  mutable Bytes table_;
+  mutable bool has_run_ = false;
+  mutable std::shared_ptr<const Recording> recording_;
 };
 
 }  // namespace
 
-std::unique_ptr<Executable> load(std::shared_ptr<Runtime> runtime, Plan plan) {
-  return std::make_unique<VulkanExecutable>(std::move(runtime), std::move(plan));
+std::unique_ptr<Executable> load(std::shared_ptr<Runtime> runtime, const Plan& plan) {
+  return std::make_unique<VulkanExecutable>(std::move(runtime), plan);
 }
 
 }  // namespace sterling::vulkan

@@ -17,6 +17,6 @@ struct Runtime {
 };
 
 // Builds the plan's pipelines and uploads its constants.
-std::unique_ptr<Executable> load(std::shared_ptr<Runtime> runtime, Plan plan);
+std::unique_ptr<Executable> load(std::shared_ptr<Runtime> runtime, const Plan& plan);
 
 }  // namespace sterling::vulkan

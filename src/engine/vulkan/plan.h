@@ -1,7 +1,6 @@
 // A program as Vulkan runs it: dispatches over numbered buffers.
 #pragma once
 
-#include <array>
 #include <memory>
 #include <string>
 #include <vector>
@@ -11,25 +10,31 @@
 namespace sterling::vulkan {
 
 using BufferId = int;
+using Spirv = std::vector<uint32_t>;
 
 struct Step {
-  // Two words of the arguments, which receive a buffer's address at each run.
+  // Two words of the arguments, which receive an address at each run.
   struct Binding {
     uint32_t word;
     BufferId buffer;
     bool is_written;
+    size_t offset = 0;
   };
 
   std::string name;
-  std::vector<uint32_t> code;
+  int module = 0;
   std::vector<uint32_t> arguments;
   std::vector<Binding> bindings;
-  std::array<uint32_t, 2> grid{};
+  uint32_t groups = 0;
   // A step depends only on steps of lower levels.
   int level = 0;
+  // Steps of one module can be one dispatch, with their arguments end to end.
+  bool is_batchable = false;
+  uint32_t instances = 1;
 };
 
 struct Plan {
+  std::vector<Spirv> modules;  // all different
   // The program's inputs come first.
   std::vector<size_t> buffer_bytes;
   size_t input_count = 0;
@@ -37,5 +42,9 @@ struct Plan {
   std::vector<BufferId> outputs;
   std::vector<Step> steps;  // by level
 };
+
+void sort_by_level(std::vector<Step>& steps);
+// A line for each step.
+std::string to_string(const Plan& plan);
 
 }  // namespace sterling::vulkan

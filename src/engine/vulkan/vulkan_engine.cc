@@ -1,15 +1,17 @@
 #include "engine/vulkan/vulkan_engine.h"
 
+#include "engine/float64_bits.h"
 #include "engine/vulkan/compiler.h"
 #include "engine/vulkan/executable.h"
+#include "engine/vulkan/fit_policy.h"
 
 namespace sterling::vulkan {
 namespace {
 
 class VulkanEngine : public Engine {
  public:
-  explicit VulkanEngine(Adapter adapter)
-      : runtime_(std::make_shared<Runtime>(std::move(adapter))) {}
+  VulkanEngine(Adapter adapter, std::optional<Fit> fit)
+      : runtime_(std::make_shared<Runtime>(std::move(adapter))), fit_(fit) {}
 
   const DeviceInfo& info() const override { return runtime_->device->adapter().info; }
 
@@ -36,7 +38,10 @@ class VulkanEngine : public Engine {
   }
 
   std::unique_ptr<Executable> compile(const ir::Program& program) override {
-    return load(runtime_, plan_program(program, runtime_->device->adapter().capabilities));
+    const Capabilities& device = runtime_->device->adapter().capabilities;
+    const Fit fit = fit_ ? *fit_ : policy_.choose(program);
+    return load(runtime_,
+                plan_program(device.has_float64 ? program : without_float64(program), device, fit));
   }
 
   void synchronize() override {
@@ -48,12 +53,18 @@ class VulkanEngine : public Engine {
   Queue& queue() const { return runtime_->queue; }
 
   std::shared_ptr<Runtime> runtime_;
+  std::optional<Fit> fit_;
+  FitPolicy policy_;
 };
 
 }  // namespace
 
 std::unique_ptr<Engine> open_engine(bool accept_software) {
-  return std::make_unique<VulkanEngine>(choose_adapter(accept_software));
+  return std::make_unique<VulkanEngine>(choose_adapter(accept_software), std::nullopt);
+}
+
+std::unique_ptr<Engine> open_engine_on(Adapter adapter, Fit fit) {
+  return std::make_unique<VulkanEngine>(std::move(adapter), fit);
 }
 
 }  // namespace sterling::vulkan

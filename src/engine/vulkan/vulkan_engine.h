@@ -9,4 +9,10 @@ namespace sterling::vulkan {
 // Opens the most capable usable device, or throws an error whose one line says why there is none.
 std::unique_ptr<Engine> open_engine(bool accept_software);
 
+struct Adapter;
+enum class Fit;
+
+// With an adapter whose capabilities are altered, one device runs the kernels meant for another.
+std::unique_ptr<Engine> open_engine_on(Adapter adapter, Fit fit);
+
 }  // namespace sterling::vulkan

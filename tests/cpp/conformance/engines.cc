@@ -3,6 +3,7 @@
 #include "engine/host/host_engine.h"
 #include "engine/mlx/mlx_engine.h"
 #include "engine/vulkan/vulkan_engine.h"
+#include "vulkan/pretend_gpu.h"
 
 namespace sterling::testing {
 namespace {
@@ -34,13 +35,15 @@ bool nothing(const ir::Program& /*program*/, const ir::Node& /*node*/) { return 
 
 const std::vector<EngineUnderTest>& engines_under_test() {
   static const std::vector<EngineUnderTest> kEngines = {
-      {"host", host::open_engine, nothing},
+    {"host", host::open_engine, nothing},
 #if !(defined(__APPLE__) && defined(__aarch64__))
-      {"vulkan", [] { return vulkan::open_engine(true); }, hard_float64_math},
+    {"vulkan", [] { return vulkan::open_engine(true); }, hard_float64_math},
+    {"vulkan_as_gpu", [] { return open_pretend_gpu(vulkan::Fit::specialised); }, hard_float64_math,
+     3},
 #endif
 #ifdef STERLING_HAS_MLX
-      {"mlx", [] { return mlx::open_engine(true, false); }, float64_arithmetic},
-      {"mlx_fused", [] { return mlx::open_engine(true, true); }, float64_arithmetic, 10},
+    {"mlx", [] { return mlx::open_engine(true, false); }, float64_arithmetic},
+    {"mlx_fused", [] { return mlx::open_engine(true, true); }, float64_arithmetic, 10},
 #endif
   };
   return kEngines;

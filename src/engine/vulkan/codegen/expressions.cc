@@ -33,7 +33,8 @@ Array Expressions::array_of(NodeId id) {
   const NodeId home = home_of(program_, id);
   const Node& node = program_[home];
   const DType dtype = program_[id].type.dtype;
-  if (node.prim == Prim::input) return {node.as<ir::Index>().value, dtype};
+  const bool is_aligned = program_[id].type.elements() % kLanes == 0;
+  if (node.prim == Prim::input) return {node.as<ir::Index>().value, dtype, is_aligned};
   const auto [entry, is_new] = buffers_.try_emplace(home);
   if (is_new) {
     entry->second = planner_.add_buffer(node.type.bytes());
@@ -41,7 +42,21 @@ Array Expressions::array_of(NodeId id) {
       planner_.plan().constants.emplace_back(entry->second, node.as<ir::Constant>().value);
     }
   }
-  return {entry->second, dtype};
+  return {entry->second, dtype, is_aligned};
+}
+
+std::optional<Array> Expressions::add_destination(NodeId id) {
+  const NodeId home = home_of(program_, id);
+  const Node& node = program_[home];
+  if (schedule_.fusion_of[home] == Schedule::kNone || node.prim == Prim::loop_result) {
+    return std::nullopt;
+  }
+  const bool is_first = !buffers_.contains(home);
+  Array array = array_of(home);
+  if (is_first) return array;
+  array.buffer = planner_.add_buffer(node.type.bytes());
+  more_destinations_.emplace(home, array);
+  return array;
 }
 
 Source Expressions::source(NodeId id) {
@@ -63,17 +78,33 @@ std::pair<Source, Affine> Expressions::through_views(NodeId id, Affine index) {
 
 Sink Expressions::sink(int fusion) {
   return [this, fusion](Formula& formula, const Refs& results, const Affine& index, Ref guard) {
-    const auto& [anchors, outputs] = schedule_.fusions[fusion];
+    const auto& [anchors, outputs, side_outputs] = schedule_.fusions[fusion];
     for (size_t i = 0; i < anchors.size(); ++i) {
       const DType dtype = program_[anchors[i]].type.dtype;
       formula.remember(anchors[i], index, guard, [&] {
         return formula.map({results[i]}, [dtype](const Values& x) { return narrow(x[0], dtype); });
       });
     }
-    for (NodeId output : outputs) {
-      formula.store(array_of(output), index, guard, read({formula, fusion, guard}, output, index));
-    }
+    for (NodeId output : outputs) store({formula, fusion, guard}, output, index);
   };
+}
+
+Refs Expressions::reduced_elements(int fusion, Formula& formula, const Affine& index, Ref guard) {
+  const Place place{formula, fusion, guard};
+  for (NodeId output : schedule_.fusions[fusion].side_outputs) store(place, output, index);
+  Refs elements;
+  for (NodeId anchor : schedule_.fusions[fusion].anchors) {
+    elements.push_back(read(place, program_[anchor].operands[0], index));
+  }
+  return elements;
+}
+
+void Expressions::store(const Place& place, NodeId id, const Affine& index) {
+  const Ref value = read(place, id, index);
+  place.formula.store(array_of(id), index, place.guard, value);
+  for (auto [it, end] = more_destinations_.equal_range(id); it != end; ++it) {
+    place.formula.store(it->second, index, place.guard, value);
+  }
 }
 
 bool Expressions::is_in_memory(NodeId id, int fusion) const {

@@ -15,12 +15,17 @@ class Expressions {
   // For an input, a constant, an output of a fusion, or a reshape of one of them.
   Array array_of(ir::NodeId id);
 
+  // A new array that also receives the value of `id`, if a fusion of this program stores it.
+  std::optional<Array> add_destination(ir::NodeId id);
+
   // An operand of an anchor.
   Source source(ir::NodeId id);
   // Follows `index` down the views of an operand, as far as it stays affine.
   std::pair<Source, Affine> through_views(ir::NodeId id, Affine index);
   // Computes and stores the outputs of a fusion from the results of its anchors.
   Sink sink(int fusion);
+  // An element of the operand of each reduction of a fusion. Stores the fusion's side outputs.
+  Refs reduced_elements(int fusion, Formula& formula, const Affine& index, Ref guard);
 
  private:
   struct Place {
@@ -29,6 +34,7 @@ class Expressions {
     Ref guard;
   };
 
+  void store(const Place& place, ir::NodeId id, const Affine& index);
   bool is_in_memory(ir::NodeId id, int fusion) const;
   Ref read(const Place& place, ir::NodeId id, const Affine& index);
   Ref compute(const Place& place, ir::NodeId id, const Affine& index);
@@ -39,6 +45,7 @@ class Expressions {
   const Schedule& schedule_;
   Planner& planner_;
   std::map<ir::NodeId, BufferId> buffers_;
+  std::multimap<ir::NodeId, Array> more_destinations_;
 };
 
 }  // namespace sterling::vulkan

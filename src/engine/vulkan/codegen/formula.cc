@@ -13,12 +13,16 @@ Values counting_from(Value first, int width) {
 
 }  // namespace
 
-Formula::Formula(Kernel& kernel, const Ints& group_sizes, int lane_group, int width)
-    : kernel_(kernel), width_(width), base_groups_(group_sizes.size()) {
+Formula::Formula(Kernel& kernel, const Ints& group_sizes, int lane_group, int width,
+                 Ints general_terms)
+    : kernel_(kernel),
+      width_(width),
+      general_terms_(std::move(general_terms)),
+      base_groups_(group_sizes.size()) {
   for (int group = 0; group < group_sizes.rank(); ++group) {
     require_indexable(group_sizes[group]);
     const bool has_lanes = group == lane_group && width > 1;
-    groups_.push_back({add(has_lanes, nullptr), group_sizes[group], has_lanes});
+    groups_.push_back({add(has_lanes, nullptr), group_sizes[group], has_lanes && !is_general()});
   }
 }
 
@@ -75,15 +79,16 @@ bool Formula::is_consecutive(const Affine& affine) const {
 }
 
 Ref Formula::value_of(const Digit& digit) {
-  if (const auto found = digits_.find(digit); found != digits_.end()) return found->second;
+  if (const auto found = digits_.find(digit); found != digits_.end() && !is_general())
+    return found->second;
   const Group group = groups_[digit.group];
   const bool each_lane = varies(digit) && !is_consecutive(digit);
   Ref value = each_lane ? group.count : first_lane(group.count);
-  if (digit.place > 1) {
+  if (digit.place > 1 || is_general()) {
     value = map({value},
                 [by = kernel_.divisor(digit.place)](const Values& x) { return by.quotient(x[0]); });
   }
-  if (digit.place * digit.extent < group.size) {
+  if (digit.place * digit.extent < group.size || is_general()) {
     value = map({value}, [by = kernel_.divisor(digit.extent)](const Values& x) {
       return by.remainder(x[0]);
     });
@@ -96,23 +101,37 @@ Ref Formula::value_of(const Digit& digit) {
 }
 
 Ref Formula::value_of(const Affine& affine) {
-  if (const auto found = affines_.find(affine); found != affines_.end()) return found->second;
+  if (is_general()) return sum_of(affine, general_terms_);
+  const auto found = affines_.find(affine);
+  return found != affines_.end() ? found->second : affines_[affine] = sum_of(affine, {});
+}
+
+Ref Formula::sum_of(const Affine& affine, const Ints& least_terms) {
+  std::vector<Term> terms = affine.terms();
+  for (int group = 0; group < least_terms.rank(); ++group) {
+    const auto has = std::count_if(terms.begin(), terms.end(),
+                                   [&](const Term& term) { return term.digit.group == group; });
+    terms.insert(terms.end(), std::max<int64_t>(least_terms[group] - has, 0), {{group, 1, 1}, 0});
+  }
+  std::stable_sort(terms.begin(), terms.end(),
+                   [](const Term& a, const Term& b) { return a.digit.group < b.digit.group; });
+
   const auto plus = [&](Ref a, Ref b) {
     return a ? map({a, b}, [](const Values& x) { return x[0] + x[1]; }) : b;
   };
   // Each group is summed alone, so that its part is shared by the frames with the same count.
   std::map<int, Ref> by_group;
-  for (const auto& [digit, stride] : affine.terms()) {
+  for (const auto& [digit, stride] : terms) {
     Ref term = value_of(digit);
-    if (stride != 1) {
+    if (stride != 1 || is_general()) {
       term = map({term}, [by = kernel_.uniform(stride)](const Values& x) { return x[0] * by; });
     }
     by_group[digit.group] = plus(by_group[digit.group], term);
   }
   Ref sum;
-  if (affine.offset() != 0) sum = constant(kernel_.uniform(affine.offset()));
+  if (affine.offset() != 0 || is_general()) sum = constant(kernel_.uniform(affine.offset()));
   for (const auto& [group, part] : by_group) sum = plus(sum, part);
-  return affines_[affine] = sum ? sum : constant(kernel_.u32(0));
+  return sum ? sum : constant(kernel_.u32(0));
 }
 
 Affine Formula::as_count(Ref value, int64_t size) {
@@ -147,10 +166,14 @@ Ref Formula::inside(int group, Ref guard) {
 }
 
 Ref Formula::inside(const Access& access, Ref guard) {
+  // One coordinate has far fewer terms than a whole index.
+  Ints terms = general_terms_;
+  for (int64_t& count : terms) count = ceil_div<int64_t>(count, 3);
   for (const auto& [coordinate, limit] : access.bounds) {
     // A negative coordinate wraps to a large one.
     require_indexable(std::max(-coordinate.lowest(), coordinate.highest()));
-    guard = both(guard, below(value_of(coordinate), is_consecutive(coordinate), limit));
+    const Ref value = is_general() ? sum_of(coordinate, terms) : value_of(coordinate);
+    guard = both(guard, below(value, is_consecutive(coordinate), limit));
   }
   return guard;
 }
@@ -158,19 +181,20 @@ Ref Formula::inside(const Access& access, Ref guard) {
 Ref Formula::load(const Array& array, const Affine& index, Ref guard) {
   const Ref zero = constant(kernel_.u32(0));
   Kernel& kernel = kernel_;
-  if (is_consecutive(index) && !guard.varies) {
+  if (array.is_aligned && is_consecutive(index) && !guard.varies) {
     const Ref first = choose(guard, first_lane(value_of(index)), zero);
     return loads_.emplace_back(add(true, [&kernel, array, first](Frame& frame) {
       return kernel.read(array, frame.lane(first, 0), kLanes);
     }));
   }
-  const Ref at = index == 0 ? zero : choose(guard, value_of(index), zero);
+  const Ref at = index == 0 && !is_general() ? zero : choose(guard, value_of(index), zero);
   return loads_.emplace_back(
       map({at}, [&kernel, array](const Values& x) { return kernel.read(array, x[0]); }));
 }
 
 void Formula::store(const Array& array, const Affine& index, Ref guard, Ref value) {
-  stores_.push_back({array, value_of(index), guard, value, is_consecutive(index) && !guard.varies});
+  const bool is_vector = array.is_aligned && is_consecutive(index) && !guard.varies;
+  stores_.push_back({array, value_of(index), guard, value, is_vector});
 }
 
 Ref Formula::remember(int key, const Affine& index, Ref guard, const std::function<Ref()>& make) {

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "engine/vulkan/codegen/affine.h"
-#include "engine/vulkan/codegen/kernel.h"
+#include "engine/vulkan/codegen/planner.h"
 
 namespace sterling::vulkan {
 
@@ -27,8 +27,11 @@ class Frame;
 
 class Formula {
  public:
-  // The count of `lane_group` must be a multiple of `width` in every frame.
-  Formula(Kernel& kernel, const Ints& group_sizes, int lane_group = 0, int width = 1);
+  // The count of `lane_group` must be a multiple of `width` in every frame. A general formula has
+  // `general_terms`: it takes no shortcuts, and each index has at least so many terms of each
+  // group.
+  Formula(Kernel& kernel, const Ints& group_sizes, int lane_group = 0, int width = 1,
+          Ints general_terms = {});
   Formula(const Formula&) = delete;
   Formula& operator=(const Formula&) = delete;
 
@@ -76,12 +79,15 @@ class Formula {
   Ref both(Ref a, Ref b);
   Ref below(Ref value, bool is_consecutive, int64_t limit);
   Ref value_of(const Digit& digit);
+  Ref sum_of(const Affine& affine, const Ints& least_terms);
+  bool is_general() const { return !general_terms_.empty(); }
   bool varies(const Digit& digit) const;
   bool is_consecutive(const Digit& digit) const;
   bool is_consecutive(const Affine& affine) const;
 
   Kernel& kernel_;
   int width_;
+  Ints general_terms_;
   std::vector<std::function<Values(Frame&)>> steps_;
   std::vector<Group> groups_;
   size_t base_groups_;

@@ -10,6 +10,8 @@ namespace sterling::vulkan {
 struct Array {
   BufferId buffer;
   DType dtype;
+  // Whether it starts at a multiple of four elements. A loop's rows may not.
+  bool is_aligned = true;
 };
 
 // Division by a number that is known when the kernel is planned, as a multiplication. Dividends
@@ -42,47 +44,18 @@ class Kernel : public spirv::Shader {
   Value read(const Array& array, Value index) { return read(array, index, 1)[0]; }
   void write(const Array& array, Value index, const Values& values);
 
-  Step into_step(uint32_t threads);
+  Spirv code(uint32_t threads);
+  const std::vector<uint32_t>& arguments() const { return arguments_; }
+  const std::vector<Step::Binding>& bindings() const { return bindings_; }
 
  private:
   Value uniform64(uint64_t bits);
   Value address(BufferId buffer, bool is_written);
 
   const Capabilities& device_;
-  Step step_;
+  std::vector<uint32_t> arguments_;
+  std::vector<Step::Binding> bindings_;
   std::map<BufferId, Value> addresses_;
-};
-
-// Collects the steps of a plan, and works out their levels.
-class Planner {
- public:
-  explicit Planner(const Capabilities& device) : device_(device) {}
-
-  const Capabilities& device() const { return device_; }
-  Plan& plan() { return plan_; }
-  BufferId add_buffer(size_t bytes);
-  Array temporary(DType dtype, int64_t elements);
-
-  void launch(std::string name, uint32_t threads, int64_t groups,
-              const std::function<void(Kernel&)>& body);
-  // One thread for each index below `count`.
-  void launch_each(std::string name, int64_t count,
-                   const std::function<void(Kernel&, Value index)>& body);
-  // Steps that write one buffer normally write different parts. This lets later steps write over
-  // what the last one wrote.
-  void allow_overwriting();
-
-  Plan finish();
-
- private:
-  struct Levels {
-    int readable = 0;
-    int writable = 0;
-  };
-
-  const Capabilities& device_;
-  Plan plan_;
-  std::vector<Levels> levels_;  // by buffer
 };
 
 // Indices are 32 bits wide; throws Unsupported if `count` elements need more.

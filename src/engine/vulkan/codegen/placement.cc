@@ -77,6 +77,8 @@ class Readings {
 
 bool is_anchor(Prim prim) { return prim >= Prim::concat && prim != Prim::reinterpret; }
 
+bool has_loop(const Node& node) { return node.prim == Prim::rem && is_float(node.type.dtype); }
+
 NodeId home_of(const ir::Program& program, NodeId id) {
   while (program[id].prim == Prim::reshape || program[id].prim == Prim::reinterpret) {
     id = program[id].operands[0];
@@ -103,9 +105,8 @@ void Placement::mark_required() {
   for (NodeId output : program_.outputs) once_[home_of(program_, output)] = true;
   for (NodeId id = 0; id < program_.size(); ++id) {
     const Node& node = program_[id];
-    // A float remainder has a loop, which must not run inside another.
-    const bool loops = node.prim == Prim::rem && is_float(node.type.dtype);
-    if (node.prim == Prim::input || node.prim == Prim::constant || is_anchor(node.prim) || loops) {
+    if (node.prim == Prim::input || node.prim == Prim::constant || is_anchor(node.prim) ||
+        has_loop(node)) {
       once_[id] = true;
     }
     // These read each operand many times, or as plain memory.
@@ -173,7 +174,8 @@ Cone Placement::cone_of(NodeId root) const {
     }
     cone.weight += weight_of(node.prim);
     for (NodeId operand : node.operands) {
-      pending.push_back({operand, same_index && keeps_index(node.prim)});
+      pending.push_back(
+          {operand, same_index && (keeps_index(node.prim) || node.prim == Prim::reduce)});
     }
   }
   return cone;

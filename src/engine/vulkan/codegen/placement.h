@@ -11,6 +11,8 @@ namespace sterling::vulkan {
 inline constexpr int kMaxFusedWeight = 600;
 
 bool is_anchor(ir::Prim prim);
+// Whether an element-wise node's code has a loop, which must not run inside a long one.
+bool has_loop(const ir::Node& node);
 // The node whose buffer holds the bytes of `id`.
 ir::NodeId home_of(const ir::Program& program, ir::NodeId id);
 
@@ -18,7 +20,8 @@ ir::NodeId home_of(const ir::Program& program, ir::NodeId id);
 struct Cone {
   struct Leaf {
     ir::NodeId node;
-    bool same_index;  // each element of the result reads only the same element of the leaf
+    bool same_index;  // each element of the root, or of a reduction's operand, reads the same one
+                      // of it
   };
 
   std::vector<Leaf> leaves;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 
 #include "engine/vulkan/codegen/placement.h"
 
@@ -34,7 +35,9 @@ class Scheduler {
         place(id);
     }
     for (NodeId id = 0; id < program_.size(); ++id) {
-      if (written_[id] && fusion_of(id) >= 0) result_.fusions[fusion_of(id)].outputs.push_back(id);
+      if (!written_[id] || fusion_of(id) < 0) continue;
+      Fusion& fusion = result_.fusions[fusion_of(id)];
+      (precedes_reduction(id) ? fusion.side_outputs : fusion.outputs).push_back(id);
     }
     result_.order.resize(states_.size());
     std::iota(result_.order.begin(), result_.order.end(), 0);
@@ -48,6 +51,7 @@ class Scheduler {
     int64_t elements = 0;
     int level = 0;
     int weight = 0;
+    bool has_loop = false;
     bool has_readers = false;  // until then it can be put off to a later level
   };
 
@@ -69,23 +73,42 @@ class Scheduler {
            a.as<ir::Reduction>().axes == b.as<ir::Reduction>().axes;
   }
 
-  bool can_join(int fusion, const Node& node, const Cone& cone) const {
+  std::optional<Prim> anchor_of(int fusion) const {
+    const std::vector<NodeId>& anchors = result_.fusions[fusion].anchors;
+    return anchors.empty() ? std::nullopt : std::optional(program_[anchors[0]].prim);
+  }
+
+  // Whether `id` is computed while its fusion's reductions read their operands.
+  bool precedes_reduction(NodeId id) const {
+    return anchor_of(fusion_of(id)) == Prim::reduce &&
+           program_[id].type.elements() != states_[fusion_of(id)].elements;
+  }
+
+  bool suits(int fusion, const Node& node) const {
     const State& state = states_[fusion];
     const std::vector<NodeId>& anchors = result_.fusions[fusion].anchors;
-    if (is_anchor(node.prim) && (anchors.empty() || anchors.size() == kMaxReductions ||
-                                 !reduces_alike(node, program_[anchors[0]]))) {
-      return false;
+    if (!is_anchor(node.prim)) {
+      if (anchor_of(fusion) == Prim::loop) return false;
+      return state.elements == node.type.elements() && (anchors.empty() || !has_loop(node));
     }
-    const bool repeats_work = !anchors.empty() && program_[anchors[0]].prim != Prim::reduce;
-    if (state.elements != node.type.elements() ||
-        state.weight + cone.weight > (repeats_work ? kMaxWeightAfterAnchor : kMaxFusedWeight)) {
-      return false;
+    if (node.prim != Prim::reduce) return false;
+    if (anchors.empty()) {
+      return !state.has_loop && state.elements == program_[node.operands[0]].type.elements();
     }
+    return anchors.size() < kMaxReductions && reduces_alike(node, program_[anchors[0]]);
+  }
+
+  bool can_join(int fusion, const Node& node, const Cone& cone) const {
+    const State& state = states_[fusion];
+    const std::optional<Prim> anchor = anchor_of(fusion);
+    const int limit = anchor && anchor != Prim::reduce ? kMaxWeightAfterAnchor : kMaxFusedWeight;
+    if (!suits(fusion, node) || state.weight + cone.weight > limit) return false;
     for (const Cone::Leaf& leaf : cone.leaves) {
-      if (fusion_of(leaf.node) == fusion && !leaf.same_index) return false;
+      if (fusion_of(leaf.node) != fusion) continue;
+      // A reduction reads only what precedes the reductions, and other work only what follows them.
+      if (!leaf.same_index) return false;
+      if (anchor && precedes_reduction(leaf.node) != is_anchor(node.prim)) return false;
     }
-    // A scan finishes elements inside a loop, where a remainder's own loop must not run.
-    if (node.prim == Prim::rem && !anchors.empty()) return false;
     return !state.has_readers || earliest_level(cone, fusion) <= state.level;
   }
 
@@ -118,19 +141,25 @@ class Scheduler {
 
   void place(NodeId id) {
     const Node& node = program_[id];
+    if (node.prim == Prim::loop_result) {
+      result_.fusion_of[id] = fusion_of(node.operands[0]);
+      return;
+    }
     const Cone cone = placement_.cone_of(id);
     int fusion = find_producer(node, cone);
     if (fusion < 0) fusion = find_sibling(node, cone);
     if (fusion < 0) {
       fusion = static_cast<int>(states_.size());
-      states_.push_back({.elements = node.type.elements()});
+      states_.emplace_back();
       result_.fusions.emplace_back();
     }
     result_.fusion_of[id] = fusion;
     if (is_anchor(node.prim)) result_.fusions[fusion].anchors.push_back(id);
     State& state = states_[fusion];
     state.level = std::max(state.level, earliest_level(cone, fusion));
+    state.elements = node.type.elements();
     state.weight += cone.weight;
+    state.has_loop |= has_loop(node);
     for (const Cone::Leaf& leaf : cone.leaves) {
       const int source = fusion_of(leaf.node);
       if (source == fusion) continue;

@@ -12,8 +12,10 @@ namespace sterling::vulkan {
 struct Fusion {
   // None for plain element-wise work; several for reductions over the same axes.
   std::vector<ir::NodeId> anchors;
-  // What it writes to memory. All have as many elements as an anchor.
+  // What it writes to memory. All have as many elements as an anchor, unless that is a loop.
   std::vector<ir::NodeId> outputs;
+  // What reductions write as they read their operands, whose size these have.
+  std::vector<ir::NodeId> side_outputs;
 };
 
 struct Schedule {

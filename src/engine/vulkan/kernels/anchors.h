@@ -31,6 +31,8 @@ void plan_conv_filter_grad(const Anchor& anchor);
 void plan_pool(const Anchor& anchor);
 void plan_pool_grad(const Anchor& anchor);
 
+void plan_concat(const Anchor& anchor);
+void plan_argsort(const Anchor& anchor);
 void plan_scan(const Anchor& anchor);
 void plan_scatter(const Anchor& anchor);
 

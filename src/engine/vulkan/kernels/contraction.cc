@@ -15,6 +15,8 @@ constexpr int kDepth = Contraction::kDepth;
 
 // With so few rows or columns, a tile would be nearly empty and has little to share.
 constexpr int64_t kThin = 4;
+// A tiled kernel does about this many multiply-adds in the time that another moves an element.
+constexpr int64_t kProductsPerElement = 16;
 
 // Batch, row and column as one count of outputs, the last of `order` running fastest.
 std::vector<Regrouping> as_reduction_groups(const Ints& sizes, const Ints& order) {
@@ -31,9 +33,10 @@ Reduction reduction_for(const Contraction& product, const std::vector<Regrouping
   return {.name = product.name,
           .outputs = product.sizes.first(kDepth).product(),
           .length = product.sizes[kDepth],
-          .totals = {{ir::Combiner::sum, product.dtype, nullptr}},
+          .totals = {{ir::Combiner::sum, product.dtype}},
           .result = regroup(product.result, groups),
-          .sink = product.sink};
+          .sink = product.sink,
+          .most_terms = {2 * product.rank + 3, product.rank + 1}};
 }
 
 // Matrix-vector products and depthwise convolutions are bound by memory, as reductions are.
@@ -49,26 +52,36 @@ void plan_thin(Planner& planner, const Contraction& product) {
   Reduction reduction = reduction_for(product, groups);
   const Access& larger = product.sizes[kRow] >= product.sizes[kColumn] ? left : right;
   reduction.along_rows = larger.index.runs_along(Reduction::kElement);
-  reduction.totals[0].element = [&](Formula& formula) {
-    const Ref guard = formula.inside(right, formula.inside(left, {}));
+  reduction.elements = [&](Formula& formula, Ref guard) {
+    guard = formula.inside(right, formula.inside(left, guard));
     const Refs factors = {product.left.source(formula, left.index, guard),
                           product.right.source(formula, right.index, guard)};
     const Ref term = formula.map(factors, [](const Values& x) { return x[0] * x[1]; });
     const Value zero = constant_of(formula.kernel(), Literal({product.dtype, {}}));
-    return formula.choose(guard, term, formula.constant(zero));
+    return Refs{formula.choose(guard, term, formula.constant(zero))};
   };
   plan_reduction(planner, reduction);
 }
 
+// Gives every access all the bounds that it could have, so that padding needs no kernel of its own.
+Contraction with_all_bounds(Contraction product) {
+  for (Access* access : {&product.left.access, &product.right.access, &product.result}) {
+    access->bounds.resize(std::max<size_t>(access->bounds.size(), product.rank), {0, 1});
+  }
+  return product;
+}
+
 }  // namespace
 
-void plan_contraction(Planner& planner, const Contraction& product) {
-  const Ints& sizes = product.sizes;
-  if (std::min({sizes[kRow], sizes[kColumn], 2 * sizes[kDepth]}) <= kThin) {
-    return plan_thin(planner, product);
-  }
-  const Tiling tiling = choose_tiling(product, planner.device());
-  if (tiling.splits == 1) return plan_tiled_product(planner, product, tiling);
+void plan_contraction(Planner& planner, const Contraction& given) {
+  const Ints& sizes = given.sizes;
+  const bool is_thin = std::min({sizes[kRow], sizes[kColumn], 2 * sizes[kDepth]}) <= kThin;
+  const bool is_general =
+      planner.generalises(sizes.product() / (is_thin ? 1 : kProductsPerElement));
+  const Contraction product = is_general ? with_all_bounds(given) : given;
+  if (is_thin) return plan_thin(planner, product);
+  const Tiling tiling = choose_tiling(product, planner.device(), is_general);
+  if (tiling.splits == 1 && !is_general) return plan_tiled_product(planner, product, tiling);
 
   // Each split of the depth writes its own copy of the result. A second pass adds them in order.
   const Reduction merge =
@@ -82,7 +95,7 @@ void plan_contraction(Planner& planner, const Contraction& product) {
                  Ints{tiling.splits} + sizes.first(kDepth));
   part.sink = sink_of({partials});
   plan_tiled_product(planner, part, tiling);
-  plan_merge(planner, merge, {partials}, tiling.splits);
+  plan_merge(planner, merge, {partials}, tiling.splits, is_general);
 }
 
 }  // namespace sterling::vulkan

@@ -25,6 +25,8 @@ struct Contraction {
   Operand right;  // of batch, column and depth
   Access result;
   Sink sink;
+  // The spatial dimensions of a convolution. Each can add a term and a bound to an access.
+  int rank = 0;
 };
 
 void plan_contraction(Planner& planner, const Contraction& contraction);

@@ -1,10 +1,12 @@
 #include "engine/vulkan/kernels/map.h"
 
+#include "engine/vulkan/kernels/anchors.h"
+
 namespace sterling::vulkan {
 
 void plan_map(Planner& planner, std::string name, int64_t count, const Affine& index,
               const std::function<Refs(Formula&)>& results, const Sink& sink) {
-  const int width = lanes_for(count);
+  const int width = planner.generalises(count) ? 1 : lanes_for(count);
   planner.launch_each(std::move(name), count / width, [&](Kernel& kernel, Value thread) {
     Formula formula(kernel, {count}, 0, width);
     sink(formula, results(formula), index, {});
@@ -19,18 +21,18 @@ void plan_fill(Planner& planner, const Literal& scalar, int64_t count, const Sin
   plan_map(planner, "fill", count, Affine::count(0, count), results, sink);
 }
 
-void plan_concat(Planner& planner, const std::vector<Part>& parts, int axis, const Shape& shape,
-                 const Sink& sink) {
-  const Ints strides = row_major_strides(shape);
+void plan_concat(const Anchor& anchor) {
+  const int axis = anchor.node.as<ir::Index>().value;
+  const Ints strides = row_major_strides(anchor.shape());
   int64_t start = 0;
-  for (const Part& part : parts) {
-    const int64_t count = part.shape.product();
+  for (int part = 0; part < static_cast<int>(anchor.node.operands.size()); ++part) {
+    const Shape& shape = anchor.shape(part);
     const auto results = [&](Formula& formula) {
-      return Refs{part.source(formula, Affine::count(0, count), {})};
+      return Refs{anchor.source(part)(formula, Affine::count(0, shape.product()), {})};
     };
-    const Affine index = dot(digits(0, part.shape), strides) + start * strides[axis];
-    plan_map(planner, "concat", count, index, results, sink);
-    start += part.shape[axis];
+    const Affine index = dot(digits(0, shape), strides) + start * strides[axis];
+    plan_map(anchor.planner, "concat", shape.product(), index, results, anchor.sink);
+    start += shape[axis];
   }
 }
 

@@ -11,11 +11,4 @@ void plan_map(Planner& planner, std::string name, int64_t count, const Affine& i
 
 void plan_fill(Planner& planner, const Literal& scalar, int64_t count, const Sink& sink);
 
-struct Part {
-  Source source;
-  Shape shape;
-};
-void plan_concat(Planner& planner, const std::vector<Part>& parts, int axis, const Shape& shape,
-                 const Sink& sink);
-
 }  // namespace sterling::vulkan

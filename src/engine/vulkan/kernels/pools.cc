@@ -28,7 +28,7 @@ Array plan_winners(const Anchor& anchor) {
   const int64_t taps = window.size.product();
   if (taps > kMaxTapsSearched) throw Unsupported(formatted("window {} is too large", window.size));
   const int64_t count = anchor.shape(1).product();
-  const int width = lanes_for(count);
+  const int width = anchor.planner.generalises(count) ? 1 : lanes_for(count);
   const Array winners = anchor.planner.temporary(taps < 256 ? DType::u8 : DType::u32, count);
   anchor.planner.launch_each(
       "max_pool_grad (winners)", count / width, [&](Kernel& kernel, Value i) {
@@ -70,16 +70,17 @@ void plan_unreached_zeros(const Anchor& anchor) {
 void plan_pool(const Anchor& anchor) {
   const auto& window = anchor.node.as<ir::Window>();
   const auto combiner = anchor.node.prim == Prim::max_pool ? ir::Combiner::max : ir::Combiner::sum;
-  const auto element = [&](Formula& formula) {
-    return read_or(formula, anchor.source(0),
-                   pooled_element(anchor.shape(0), anchor.shape(), window), {},
-                   identity_of(combiner, anchor.dtype()));
+  const auto elements = [&](Formula& formula, Ref guard) {
+    const Access access = pooled_element(anchor.shape(0), anchor.shape(), window);
+    return Refs{
+        read_or(formula, anchor.source(0), access, guard, identity_of(combiner, anchor.dtype()))};
   };
   const int64_t outputs = anchor.shape().product();
   plan_reduction(anchor.planner, {.name = anchor.name(),
                                   .outputs = outputs,
                                   .length = window.size.product(),
-                                  .totals = {{combiner, anchor.dtype(), element}},
+                                  .totals = {{combiner, anchor.dtype()}},
+                                  .elements = elements,
                                   .result = {Affine::count(kOutput, outputs)},
                                   .sink = anchor.sink});
 }
@@ -102,19 +103,20 @@ void plan_pool_grad(const Anchor& anchor) {
     const auto in_image = [&](const Coordinates& position, const Shape& image) {
       return element_at(Coordinates{at.front()} + position + Coordinates{at.back()}, image);
     };
-    const auto element = [&](Formula& formula) {
+    const auto elements = [&](Formula& formula, Ref guard) {
       const Access access = in_image(meeting.output, anchor.shape(dy));
-      const Ref gradient = read_or(formula, anchor.source(dy), access, {}, anchor.zero());
-      if (!is_max) return gradient;
-      const Ref winner = formula.load(winners, access.index, formula.inside(access, {}));
+      const Ref gradient = read_or(formula, anchor.source(dy), access, guard, anchor.zero());
+      if (!is_max) return Refs{gradient};
+      const Ref winner = formula.load(winners, access.index, formula.inside(access, guard));
       const Ref tap = formula.value_of(dot(meeting.tap, row_major_strides(window.size)));
-      return formula.map({winner, tap, gradient},
-                         [](const Values& v) { return select(equal(v[0], v[1]), v[2], 0); });
+      return Refs{formula.map({winner, tap, gradient},
+                              [](const Values& v) { return select(equal(v[0], v[1]), v[2], 0); })};
     };
     plan_reduction(anchor.planner, {.name = anchor.name(),
                                     .outputs = outputs.product(),
                                     .length = set.taps.product(),
-                                    .totals = {{ir::Combiner::sum, anchor.dtype(), element}},
+                                    .totals = {{ir::Combiner::sum, anchor.dtype()}},
+                                    .elements = elements,
                                     .result = in_image(meeting.input, x),
                                     .sink = anchor.sink});
   }

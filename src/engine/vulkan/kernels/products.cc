@@ -19,7 +19,8 @@ void plan_product(const Anchor& anchor, const Ints& sizes, const Access& left, c
                                     {anchor.source(0), left},
                                     {anchor.source(1), right},
                                     result,
-                                    anchor.sink});
+                                    anchor.sink,
+                                    anchor.node.as<ir::Window>().rank()});
 }
 
 struct Convolution {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
+#include <utility>
 
 namespace sterling::vulkan {
 namespace {
@@ -21,18 +21,21 @@ int64_t power_of_two_from(int64_t count) {
 }
 
 // A team of threads shares each output, or each four, and `splits` workgroups share the elements.
+// A general kernel has the same teams and splits, and so adds in the same order.
 struct Geometry {
+  bool is_general;
   int output_width = 1;
   int element_width = 1;
   int64_t team = 1;
   int64_t blocks = 1;
   int64_t splits = 1;
 
-  Geometry(const Reduction& reduction, const Capabilities& device) {
-    (reduction.along_rows ? element_width : output_width) =
-        lanes_for(reduction.along_rows ? reduction.length : reduction.outputs);
+  Geometry(const Reduction& reduction, const Capabilities& device, bool general)
+      : is_general(general) {
+    if (reduction.along_rows) element_width = kLanes;
+    if (!reduction.along_rows) output_width = lanes_for(reduction.outputs);
     const int64_t teams = reduction.outputs / output_width;
-    const int64_t depth = reduction.length / element_width;
+    const int64_t depth = ceil_div<int64_t>(reduction.length, element_width);
     const int64_t enough = int64_t{device.cores} * (device.is_software ? 16 : 1024);
     // Neighbouring threads should read neighbouring memory.
     const int64_t fewest = reduction.along_rows && depth > 8 && !device.is_software ? 8 : 1;
@@ -50,7 +53,14 @@ struct Geometry {
       splits =
           std::max(std::min(enough / (blocks * kThreads), turns / 8), ceil_div(turns, kMaxTurns));
     }
+    if (is_general) {
+      output_width = 1;
+      blocks = ceil_div(reduction.outputs, kThreads / team);
+    }
   }
+
+  bool has_teams() const { return team > 1 || is_general; }
+  bool has_splits() const { return splits > 1 || is_general; }
 };
 
 class ReductionKernel {
@@ -60,7 +70,7 @@ class ReductionKernel {
     const int64_t teams = kThreads / geometry.team;
     Value team = kernel.thread();
     member_ = kernel.u32(0);
-    if (geometry.team > 1) {
+    if (geometry.has_teams()) {
       const int64_t inner = reduction.along_rows ? geometry.team : teams;
       const Value low = kernel.thread() & kernel.uniform(inner - 1);
       const Value high = kernel.thread() >> kernel.uniform(std::countr_zero<uint64_t>(inner));
@@ -69,7 +79,7 @@ class ReductionKernel {
     }
     Value block = kernel.group();
     split_ = kernel.u32(0);
-    if (geometry.splits > 1) {
+    if (geometry.has_splits()) {
       const Divisor blocks = kernel.divisor(geometry.blocks);
       split_ = blocks.quotient(block);
       block = blocks.remainder(block);
@@ -79,11 +89,12 @@ class ReductionKernel {
   }
 
   // The sink's formula counts the splits as its second group.
-  void emit(const Access& result, const Sink& sink) {
+  void emit(const Access& result, const Sink& sink, const Ints& most_terms) {
     std::vector<Values> totals = accumulate();
-    if (geometry_.team > 1) combine_team(totals);
+    if (geometry_.has_teams()) combine_team(totals);
     kernel_.when(is_real_ & equal(member_, 0), [&] {
-      Formula formula(kernel_, {reduction_.outputs, geometry_.splits}, 0, geometry_.output_width);
+      Formula formula(kernel_, {reduction_.outputs, geometry_.splits}, 0, geometry_.output_width,
+                      general(most_terms));
       Refs results(totals.size());
       for (Ref& parameter : results) parameter = formula.parameter();
       sink(formula, results, result.index, formula.inside(result, {}));
@@ -92,17 +103,24 @@ class ReductionKernel {
   }
 
  private:
+  Ints general(const Ints& most_terms) const { return geometry_.is_general ? most_terms : Ints(); }
+
   std::vector<Values> accumulate() {
     const int width = geometry_.output_width * geometry_.element_width;
     Formula formula(kernel_, {reduction_.outputs, reduction_.length},
-                    reduction_.along_rows ? Reduction::kElement : Reduction::kOutput, width);
-    Refs elements;
+                    reduction_.along_rows ? Reduction::kElement : Reduction::kOutput, width,
+                    general(reduction_.most_terms));
+    const bool overruns =
+        reduction_.along_rows && (geometry_.is_general || reduction_.length % kLanes != 0);
+    const Ref guard = overruns ? formula.inside(Reduction::kElement) : Ref();
+    Refs elements = reduction_.elements(formula, guard);
     std::vector<std::vector<Variable>> running;
-    for (const auto& [combiner, dtype, element] : reduction_.totals) {
-      elements.push_back(element(formula));
+    for (const auto& [combiner, dtype] : reduction_.totals) {
+      const Value identity = constant_of(kernel_, identity_of(combiner, dtype));
+      Ref& element = elements.at(running.size());
+      element = formula.choose(guard, element, formula.constant(identity));
       auto& lanes = running.emplace_back();
-      for (int i = 0; i < width; ++i)
-        lanes.emplace_back(constant_of(kernel_, identity_of(combiner, dtype)));
+      while (lanes.size() < static_cast<size_t>(width)) lanes.emplace_back(identity);
     }
     const Value place = multiply_add(split_, kernel_.uniform(geometry_.team), member_);
     const Value end = select(is_real_, kernel_.uniform(reduction_.length), 0);
@@ -116,6 +134,7 @@ class ReductionKernel {
           running[t][i].set(combine(reduction_.totals[t].combiner, running[t][i].get(), next));
         }
       }
+      frame.run_stores();
     });
 
     std::vector<Values> totals(running.size());
@@ -181,38 +200,48 @@ Affine partial_index(int64_t outputs, int64_t parts) {
          Affine::count(Reduction::kElement, parts) * outputs;
 }
 
-}  // namespace
+void launch(Planner& planner, const Reduction& reduction, const Geometry& geometry,
+            const Access& result, const Sink& sink, const Ints& result_terms) {
+  planner.launch({reduction.name, geometry.blocks * geometry.splits}, [&](Kernel& kernel) {
+    ReductionKernel(kernel, reduction, geometry).emit(result, sink, result_terms);
+  });
+}
 
-void plan_reduction(Planner& planner, const Reduction& reduction) {
-  const Geometry geometry(reduction, planner.device());
-  const auto launch = [&](const Access& result, const Sink& sink) {
-    planner.launch(
-        reduction.name, kThreads, geometry.blocks * geometry.splits,
-        [&](Kernel& kernel) { ReductionKernel(kernel, reduction, geometry).emit(result, sink); });
-  };
-  if (geometry.splits == 1) return launch(reduction.result, reduction.sink);
-
+void plan_two_passes(Planner& planner, const Reduction& reduction, const Geometry& geometry) {
   std::vector<Array> partials;
   for (const Reduction::Total& total : reduction.totals) {
     partials.push_back(
         planner.temporary(register_type(total.dtype), geometry.splits * reduction.outputs));
   }
-  launch({partial_index(reduction.outputs, geometry.splits)}, sink_of(partials));
-  plan_merge(planner, reduction, partials, geometry.splits);
+  launch(planner, reduction, geometry, {partial_index(reduction.outputs, geometry.splits)},
+         sink_of(partials), {1, 1});
+  plan_merge(planner, reduction, partials, geometry.splits, geometry.is_general);
+}
+
+}  // namespace
+
+void plan_reduction(Planner& planner, const Reduction& reduction) {
+  const Geometry geometry(reduction, planner.device(),
+                          planner.generalises(reduction.outputs * reduction.length));
+  if (geometry.has_splits()) return plan_two_passes(planner, reduction, geometry);
+  launch(planner, reduction, geometry, reduction.result, reduction.sink, {});
 }
 
 void plan_merge(Planner& planner, Reduction reduction, const std::vector<Array>& partials,
-                int64_t parts) {
+                int64_t parts, bool is_general) {
   reduction.name += " (merge)";
   reduction.length = parts;
-  reduction.along_rows = reduction.outputs == 1;
-  const Affine index = partial_index(reduction.outputs, parts);
-  for (size_t i = 0; i < partials.size(); ++i) {
-    reduction.totals[i].element = [&, i](Formula& formula) {
-      return formula.load(partials[i], index, {});
-    };
-  }
-  plan_reduction(planner, reduction);
+  reduction.along_rows = false;
+  reduction.elements = [&, index = partial_index(reduction.outputs, parts)](Formula& formula,
+                                                                            Ref guard) {
+    Refs elements;
+    for (const Array& partial : partials) elements.push_back(formula.load(partial, index, guard));
+    return elements;
+  };
+  const Geometry geometry(reduction, planner.device(), is_general);
+  if (geometry.splits > 1) return plan_two_passes(planner, reduction, geometry);
+  const Ints result_terms = {std::exchange(reduction.most_terms, {1, 1})[0], 0};
+  launch(planner, reduction, geometry, reduction.result, reduction.sink, result_terms);
 }
 
 }  // namespace sterling::vulkan

@@ -14,7 +14,6 @@ struct Reduction {
   struct Total {
     ir::Combiner combiner;
     DType dtype;
-    std::function<Ref(Formula&)> element;
   };
 
   std::string name;
@@ -23,14 +22,18 @@ struct Reduction {
   // Whether one output's elements are neighbours in memory; if not, the outputs are.
   bool along_rows = false;
   std::vector<Total> totals;
+  // An element for each total. It may add stores of its own.
+  std::function<Refs(Formula&, Ref guard)> elements;
   Access result;
   Sink sink;
+  // How many terms of each group its indices can have.
+  Ints most_terms = {1, 1};
 };
 
 void plan_reduction(Planner& planner, const Reduction& reduction);
 
 // Finishes a reduction from partial results, each array holding `parts` copies of the outputs.
 void plan_merge(Planner& planner, Reduction reduction, const std::vector<Array>& partials,
-                int64_t parts);
+                int64_t parts, bool is_general);
 
 }  // namespace sterling::vulkan

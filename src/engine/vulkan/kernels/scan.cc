@@ -26,8 +26,8 @@ void plan_chunked(Planner& planner, const Scan& scan) {
   const Affine position = chunk[1] * length + Affine::count(Reduction::kElement, length);
   const Access access = element_at({chunk[0], position, chunk[2]}, scan.shape);
   const Literal identity = identity_of(scan.combiner, scan.dtype);
-  const auto element = [&](Formula& formula) {
-    return read_or(formula, scan.source, access, {}, identity);
+  const auto elements = [&](Formula& formula, Ref guard) {
+    return Refs{read_or(formula, scan.source, access, guard, identity)};
   };
 
   Array carries{};
@@ -39,7 +39,8 @@ void plan_chunked(Planner& planner, const Scan& scan) {
                              .outputs = count,
                              .length = length,
                              .along_rows = chunks[2] == 1,
-                             .totals = {{scan.combiner, scan.dtype, element}},
+                             .totals = {{scan.combiner, scan.dtype}},
+                             .elements = elements,
                              .result = {Affine::count(Reduction::kOutput, count)},
                              .sink = sink_of({totals})});
     plan_chunked(planner, {scan.combiner, wide, chunks, source_of(totals), sink_of({carries})});
@@ -54,9 +55,9 @@ void plan_chunked(Planner& planner, const Scan& scan) {
       total.set(Frame(formula, {thread}).lane(carry, 0));
     }
     Formula formula(kernel, {count, length});
-    const Ref next = formula.map({formula.parameter(), element(formula)}, [&](const Values& x) {
-      return combine(scan.combiner, x[0], x[1]);
-    });
+    const Ref next =
+        formula.map({formula.parameter(), elements(formula, {})[0]},
+                    [&](const Values& x) { return combine(scan.combiner, x[0], x[1]); });
     scan.sink(formula, {next}, access.index, formula.inside(access, {}));
     kernel.loop(kernel.u32(0), kernel.uniform(length), kernel.u32(1), [&](Value step) {
       Frame frame(formula, {thread, step}, {{total.get()}});

@@ -11,6 +11,7 @@ namespace {
 using spirv::Variable;
 
 constexpr int64_t kFanOut = 32;
+constexpr size_t kGeneralLevels = 3;
 
 class Scatter {
  public:
@@ -23,16 +24,16 @@ class Scatter {
         count_(anchor.shape(1)[0]) {}
 
   void plan() {
-    // A key is a row above an update's number. Indices out of range go to the row after the last.
-    keys_ = plan_sort(planner_, count_, [&](Kernel& kernel, Value number) {
-      const Value row =
-          convert(convert(kernel.read(anchor_.array(1), number), DType::i64), DType::u64);
-      return lesser(row, convert(kernel.uniform(rows_), DType::u64)) << 32 |
-             convert(number, DType::u64);
-    });
+    // Indices out of range go to the row after the last.
+    const auto row_of = [&](Kernel& kernel, Value number) {
+      const Value rows = kernel.uniform(rows_);
+      const Value row = bits(convert(kernel.read(anchor_.array(1), number), DType::i64));
+      return select(row < convert(rows, DType::u64), convert(row, DType::u32), rows);
+    };
+    keys_ = plan_sort(planner_, 1, count_, row_of);
     if (combiner_ != ir::Combiner::last) plan_tree();
-    const int width = lanes_for(columns_);
     const int64_t elements = rows_ * columns_;
+    const int width = planner_.generalises(elements) ? 1 : lanes_for(columns_);
     planner_.launch_each("scatter", elements / width, [&](Kernel& kernel, Value thread) {
       const Value element = thread * width;
       const Values merged = gather_updates(kernel, element, width);
@@ -44,25 +45,32 @@ class Scatter {
 
  private:
   // Each level totals the whole runs of kFanOut rows of the one below.
+  // A general kernel has levels to spare, which it never reads.
   void plan_tree() {
-    for (int64_t runs = count_ / kFanOut; runs > 0; runs /= kFanOut) {
+    const size_t fewest = planner_.generalises(count_ * columns_) ? kGeneralLevels : 0;
+    for (int64_t below = count_; below >= kFanOut || levels_.size() < fewest; below /= kFanOut) {
+      const int64_t runs = std::max<int64_t>(below / kFanOut, 1);
       const Coordinates at = digits(Reduction::kOutput, {runs, columns_});
       const Affine row = at[0] * kFanOut + Affine::count(Reduction::kElement, kFanOut);
-      const auto element = [&](Formula& formula) {
-        if (!levels_.empty()) return formula.load(levels_.back(), row * columns_ + at[1], {});
-        const Ref number = formula.map({formula.load(keys_, row, {})}, [](const Values& key) {
+      const auto elements = [&](Formula& formula, Ref guard) {
+        guard = formula.inside({row, {{row, below}}}, guard);
+        if (!levels_.empty())
+          return Refs{formula.load(levels_.back(), row * columns_ + at[1], guard)};
+        const Ref number = formula.map({formula.load(keys_, row, guard)}, [](const Values& key) {
           return convert(key[0], DType::u32);
         });
-        return formula.load(anchor_.array(2), formula.as_count(number, count_) * columns_ + at[1],
-                            {});
+        const Affine index = formula.as_count(number, count_) * columns_ + at[1];
+        return Refs{formula.load(anchor_.array(2), index, guard)};
       };
       const Array level = planner_.temporary(register_type(anchor_.dtype()), runs * columns_);
       plan_reduction(planner_, {.name = "scatter (totals)",
                                 .outputs = runs * columns_,
                                 .length = kFanOut,
-                                .totals = {{combiner_, anchor_.dtype(), element}},
+                                .totals = {{combiner_, anchor_.dtype()}},
+                                .elements = elements,
                                 .result = {Affine::count(Reduction::kOutput, runs * columns_)},
-                                .sink = sink_of({level})});
+                                .sink = sink_of({level}),
+                                .most_terms = {2, 1}});
       levels_.push_back(level);
     }
   }

@@ -1,68 +1,76 @@
-// A merge sort in which every thread finds the place of one key: first within its workgroup's
-// run, by counting, and then among ever more neighbouring runs, by bisection.
+// A merge sort in which every thread finds the place of one element: first within a short run, by
+// counting, and then among ever more neighbouring runs, by bisection.
 #include "engine/vulkan/kernels/sort.h"
 
 #include <algorithm>
+
+#include "engine/vulkan/kernels/anchors.h"
+#include "engine/vulkan/kernels/map.h"
 
 namespace sterling::vulkan {
 namespace {
 
 using spirv::Variable;
 
-constexpr int64_t kFirstRun = kMaxGroupThreads;
+constexpr int64_t kFirstRun = 64;
 constexpr int kRunsPerMerge = 8;
 
-Array plan_first_runs(Planner& planner, int64_t count, const KeyAt& key_at) {
-  const Array runs = planner.temporary(DType::u64, count);
-  planner.launch("sort", kFirstRun, ceil_div(count, kFirstRun), [&](Kernel& kernel) {
-    const Value start = kernel.group() * kFirstRun;
-    const Value length = lesser(kernel.uniform(count) - start, kFirstRun);
-    const Value key = key_at(kernel, start + lesser(kernel.thread(), length - 1));
-    const spirv::SharedArray run(kernel, DType::u64, 1, kFirstRun);
-    run.set(kernel.thread(), {key});
-    kernel.barrier();
-    kernel.when(kernel.thread() < length, [&] {
-      const Variable place(start);
-      kernel.loop(kernel.u32(0), length, kernel.u32(1), [&](Value other) {
-        const Value is_below = run.get(other)[0] < key;
-        place.set(place.get() + convert(is_below, DType::u32));
-      });
-      kernel.write(runs, place.get(), {key});
-    });
-  });
-  return runs;
-}
+// The part of its row, at most `width` long, among which an element finds its place.
+struct Span {
+  Value row;
+  Value begin;
+  Value end;
 
-Array plan_merge(Planner& planner, const Array& runs, int64_t count, int64_t run) {
-  const Array merged = planner.temporary(DType::u64, count);
-  planner.launch_each("sort (merge)", count, [&](Kernel& kernel, Value index) {
-    const int64_t span = std::min(run * kRunsPerMerge, int64_t{1} << 31);
-    const Value key = kernel.read(runs, index);
-    const Value start = index & kernel.uniform(-span);
-    const Value total = kernel.uniform(count);
-    const Value end = lesser(total, start + kernel.uniform(span));
-    const Value length = kernel.uniform(run);
-    const Variable place(start);
-    kernel.loop(start, end, length, [&](Value begin) {
-      const Value below = count_below(kernel, runs, begin, lesser(begin + length, end), key);
-      place.set(place.get() + below);
-    });
-    kernel.write(merged, place.get(), {key});
-  });
-  return merged;
-}
+  Span(Kernel& kernel, Value index, int64_t length, int64_t width) {
+    const Divisor rows = kernel.divisor(length);
+    width = std::min(width, int64_t{1} << 31);
+    const Value start = rows.remainder(index) & kernel.uniform(-width);
+    row = rows.quotient(index) * rows.number;
+    begin = row + start;
+    end = begin + lesser(rows.number - start, kernel.uniform(width));
+  }
+};
 
 }  // namespace
 
-Array plan_sort(Planner& planner, int64_t count, const KeyAt& key_at) {
-  Array runs = plan_first_runs(planner, count, key_at);
-  for (int64_t run = kFirstRun; run < count; run *= kRunsPerMerge) {
-    runs = plan_merge(planner, runs, count, run);
+Array plan_sort(Planner& planner, int64_t rows, int64_t length, const KeyAt& key_at) {
+  const int64_t count = rows * length;
+  Array runs = planner.temporary(DType::u64, count);
+  planner.launch_each("sort", count, [&](Kernel& kernel, Value index) {
+    const Span span(kernel, index, length, kFirstRun);
+    const auto element_at = [&](Value i) { return join_words(i - span.row, key_at(kernel, i)); };
+    const Value element = element_at(index);
+    const Variable place(span.begin);
+    kernel.loop(span.begin, span.end, kernel.u32(1), [&](Value other) {
+      const Value is_below = element_at(other) < element;
+      place.set(place.get() + convert(is_below, DType::u32));
+    });
+    kernel.write(runs, place.get(), {element});
+  });
+
+  // A general sort merges at least once, so that a longer row needs no new kernel.
+  const int64_t merged_length =
+      planner.generalises(count) ? std::max(length, kFirstRun + 1) : length;
+  for (int64_t run = kFirstRun; run < merged_length; run *= kRunsPerMerge) {
+    const Array merged = planner.temporary(DType::u64, count);
+    planner.launch_each("sort (merge)", count, [&](Kernel& kernel, Value index) {
+      const Span span(kernel, index, length, run * kRunsPerMerge);
+      const Value element = kernel.read(runs, index);
+      const Value step = kernel.uniform(run);
+      const Variable place(span.begin);
+      kernel.loop(span.begin, span.end, step, [&](Value begin) {
+        const Value below =
+            count_below(kernel, runs, begin, lesser(begin + step, span.end), element);
+        place.set(place.get() + below);
+      });
+      kernel.write(merged, place.get(), {element});
+    });
+    runs = merged;
   }
   return runs;
 }
 
-Value count_below(Kernel& kernel, const Array& keys, Value begin, Value end, Value key) {
+Value count_below(Kernel& kernel, const Array& sorted, Value begin, Value end, Value element) {
   const Variable low(begin);
   const Variable high(end);
   kernel.loop_while(
@@ -74,11 +82,24 @@ Value count_below(Kernel& kernel, const Array& keys, Value begin, Value end, Val
         const Value from = low.get();
         const Value to = high.get();
         const Value middle = (from + to) >> 1;
-        const Value is_below = kernel.read(keys, middle) < key;
+        const Value is_below = kernel.read(sorted, middle) < element;
         low.set(select(is_below, middle + 1, from));
         high.set(select(is_below, to, middle));
       });
   return low.get() - begin;
+}
+
+void plan_argsort(const Anchor& anchor) {
+  const Shape& shape = anchor.shape();
+  const Array sorted = plan_sort(anchor.planner, shape[0], shape[1], [&](Kernel& kernel, Value i) {
+    return kernel.read(anchor.array(0), i);
+  });
+  const Affine index = Affine::count(0, shape.product());
+  const auto positions = [&](Formula& formula) {
+    return Refs{formula.map({formula.load(sorted, index, {})},
+                            [](const Values& x) { return convert(x[0], DType::i32); })};
+  };
+  plan_map(anchor.planner, "sort (positions)", shape.product(), index, positions, anchor.sink);
 }
 
 }  // namespace sterling::vulkan

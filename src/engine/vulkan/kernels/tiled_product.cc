@@ -26,10 +26,11 @@ class Panel {
         side_(group == kRow ? tiling.rows : tiling.columns),
         threads_(tiling.threads()),
         depth_quads_(tiling.depth / kLanes),
-        along_depth_(runs_along_depth(product, group)),
+        along_depth_(runs_along_depth(product, group, tiling.is_general)),
         // The padding spreads the stores of one line's depths over all banks.
         slab_(side_.size() + (along_depth_ ? 8 / depth_quads_ : 0)),
-        formula_(kernel, product.sizes, along_depth_ ? kDepth : group, kLanes),
+        formula_(kernel, product.sizes, along_depth_ ? kDepth : group, kLanes,
+                 general_terms(product, tiling, group)),
         shared_(kernel, register_type(product.dtype), kLanes, 2 * stage_size()) {
     const auto& [source, access] = group == kRow ? product.left : product.right;
     const Ref guard = formula_.inside(kDepth, formula_.inside(group));
@@ -89,10 +90,17 @@ class Panel {
     Value position;
   };
 
-  static bool runs_along_depth(const Contraction& product, int group) {
+  static bool runs_along_depth(const Contraction& product, int group, bool is_general) {
     const Affine& index = (group == kRow ? product.left : product.right).access.index;
+    // One layout serves every general kernel, whose loads are single elements anyway.
+    if (is_general) return group == kRow;
     return index.runs_along(kDepth) &&
            !(index.runs_along(group) && product.sizes[group] % kLanes == 0);
+  }
+
+  static Ints general_terms(const Contraction& product, const Tiling& tiling, int group) {
+    if (!tiling.is_general) return {};
+    return Ints{1, 0, 0, product.rank + 1}.with(group, product.rank + 1);
   }
 
   int vectors() const { return side_.size() * depth_quads_; }
@@ -163,11 +171,13 @@ class TiledProduct {
   int columns_each() const { return tiling_.columns.quads_each * kLanes; }
 
   void accumulate(Values origin) {
-    const int64_t turns = ceil_div(product_.sizes[kDepth], tiling_.splits * tiling_.depth);
+    const int64_t depth = product_.sizes[kDepth];
+    const int64_t grains = ceil_div(depth, tiling_.splits * kDepthGrain);
+    const int64_t turns = ceil_div<int64_t>(std::min(depth, grains * kDepthGrain), tiling_.depth);
     const Value share = kernel_.uniform(turns * tiling_.depth);
     const Value begin = origin[kDepth] * share;
-    const auto fetch = [&](Value depth) {
-      origin[kDepth] = depth;
+    const auto fetch = [&](Value start) {
+      origin[kDepth] = start;
       for (Panel& panel : panels_) panel.fetch(origin);
     };
     const auto commit = [&](Value stage) {
@@ -201,7 +211,8 @@ class TiledProduct {
   }
 
   void finish(const Values& origin) {
-    Formula formula(kernel_, product_.sizes.with(kDepth, tiling_.splits), kColumn, kLanes);
+    Formula formula(kernel_, product_.sizes.with(kDepth, tiling_.splits), kColumn, kLanes,
+                    tiling_.is_general ? Ints{1, 1, 1, 1} : Ints());
     const Ref guard =
         formula.inside(product_.result, formula.inside(kColumn, formula.inside(kRow)));
     product_.sink(formula, {formula.parameter()}, product_.result.index, guard);
@@ -240,7 +251,8 @@ void plan_tiled_product(Planner& planner, const Contraction& product, const Tili
   const std::string name =
       formatted("{} {} in tiles of {}x{}, {} splits", product.name, product.sizes,
                 tiling.rows.size(), tiling.columns.size(), tiling.splits);
-  planner.launch(name, tiling.threads(), groups,
+  // In a batch, its arguments would take registers that it needs.
+  planner.launch({name, groups, static_cast<uint32_t>(tiling.threads()), /*is_batchable=*/false},
                  [&](Kernel& kernel) { TiledProduct(kernel, product, tiling).emit(); });
 }
 

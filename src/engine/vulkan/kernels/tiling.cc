@@ -23,6 +23,9 @@ constexpr std::array kGpuCandidates = {
 // Small, so that it fits 8-byte types, and a software device compiles it quickly.
 constexpr Tiling kModest = {{8, 1}, {8, 1}, 8};
 
+// Each thread loads one vector of each operand.
+constexpr Tiling kGeneral = {{16, 1}, {16, 1}, 16};
+
 // Stays far below the 65,535 turns at which lavapipe ends a loop, and bounds rounding errors.
 constexpr int64_t kMaxDepthPerSplit = 16384;
 constexpr int64_t kMinDepthPerSplit = 64;
@@ -58,7 +61,7 @@ double cost(const Candidate& candidate, const Ints& sizes, const Capabilities& d
 
 }  // namespace
 
-Tiling choose_tiling(const Contraction& product, const Capabilities& device) {
+Tiling choose_tiling(const Contraction& product, const Capabilities& device, bool is_general) {
   const int64_t depth = product.sizes[Contraction::kDepth];
   const int64_t fewest_splits = ceil_div(depth, kMaxDepthPerSplit);
   const int64_t most_splits = std::max(
@@ -89,7 +92,11 @@ Tiling choose_tiling(const Contraction& product, const Capabilities& device) {
       best = tiling;
     }
   }
-  return best;
+  if (!is_general) return best;
+  Tiling general = candidates.size() == 1 ? kModest : kGeneral;
+  general.splits = best.splits;
+  general.is_general = true;
+  return general;
 }
 
 }  // namespace sterling::vulkan

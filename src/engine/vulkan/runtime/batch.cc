@@ -7,28 +7,7 @@ namespace {
 
 constexpr size_t kArgumentBytes = size_t{128} << 10;
 constexpr size_t kTransferBytes = size_t{2} << 20;
-// The largest alignment that a device may ask of a uniform buffer.
-constexpr size_t kArgumentAlignment = 256;
 constexpr size_t kTransferAlignment = 16;
-constexpr VkDescriptorPoolSize kOneUniformBuffer{VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC, 1};
-constexpr VkPipelineStageFlags kStages =
-    VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
-constexpr VkAccessFlags kWrites = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
-constexpr VkAccessFlags kAccesses =
-    kWrites | VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT;
-
-void record_barrier(VkCommandBuffer commands, VkPipelineStageFlags stages, VkAccessFlags accesses) {
-  const VkMemoryBarrier barrier{.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
-                                .srcAccessMask = kWrites,
-                                .dstAccessMask = accesses};
-  vkCmdPipelineBarrier(commands, kStages, stages, 0, 1, &barrier, 0, nullptr, 0, nullptr);
-}
-
-void begin_recording(VkCommandBuffer commands) {
-  const VkCommandBufferBeginInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
-                                      .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
-  check(vkBeginCommandBuffer(commands, &info), "recording commands");
-}
 
 }  // namespace
 
@@ -36,66 +15,30 @@ Batch::Batch(const Device& device)
     : device_(device),
       staging_(device, kArgumentBytes + kTransferBytes, Allocation::Place::host),
       arguments_(device, kArgumentBytes, Allocation::Place::device),
-      command_pool_(device,
-                    VkCommandPoolCreateInfo{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
-                                            .flags = VK_COMMAND_POOL_CREATE_TRANSIENT_BIT,
-                                            .queueFamilyIndex = device.adapter().queue_family},
-                    vkCreateCommandPool, vkDestroyCommandPool),
-      descriptor_pool_(
-          device,
-          VkDescriptorPoolCreateInfo{.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
-                                     .maxSets = 1,
-                                     .poolSizeCount = 1,
-                                     .pPoolSizes = &kOneUniformBuffer},
-          vkCreateDescriptorPool, vkDestroyDescriptorPool),
+      argument_set_(device, arguments_.buffer(), 0),
+      prologue_(device, VK_COMMAND_BUFFER_LEVEL_PRIMARY),
+      body_(device, VK_COMMAND_BUFFER_LEVEL_PRIMARY),
       fence_(device, VkFenceCreateInfo{.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO}, vkCreateFence,
-             vkDestroyFence) {
-  const VkCommandBufferAllocateInfo commands{
-      .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
-      .commandPool = *command_pool_,
-      .commandBufferCount = 1};
-  check(vkAllocateCommandBuffers(device.handle(), &commands, &prologue_), "allocating commands");
-  check(vkAllocateCommandBuffers(device.handle(), &commands, &body_), "allocating commands");
-
-  VkDescriptorSetLayout layout = device.set_layout();
-  const VkDescriptorSetAllocateInfo set{.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
-                                        .descriptorPool = *descriptor_pool_,
-                                        .descriptorSetCount = 1,
-                                        .pSetLayouts = &layout};
-  check(vkAllocateDescriptorSets(device.handle(), &set, &argument_set_), "allocating descriptors");
-  const VkDescriptorBufferInfo window{arguments_.buffer(), 0, kMaxArgumentBytes};
-  const VkWriteDescriptorSet write{.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
-                                   .dstSet = argument_set_,
-                                   .descriptorCount = 1,
-                                   .descriptorType = kOneUniformBuffer.type,
-                                   .pBufferInfo = &window};
-  vkUpdateDescriptorSets(device.handle(), 1, &write, 0, nullptr);
-}
+             vkDestroyFence) {}
 
 void Batch::begin() {
   finish();
-  check(vkResetCommandPool(device_.handle(), *command_pool_, 0), "resetting commands");
-  begin_recording(body_);
-  bound_ = VK_NULL_HANDLE;
+  body_.begin();
   commands_ = argument_bytes_ = staged_bytes_ = 0;
 }
 
 void Batch::submit() {
-  if (!downloads_.empty()) {
-    record_barrier(body_, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
-  }
-  check(vkEndCommandBuffer(body_), "recording commands");
+  if (!downloads_.empty()) body_.barrier(Commands::Waiter::host);
+  body_.end();
 
   // Arguments move to device memory first, so that no kernel waits for the bus as it starts.
-  begin_recording(prologue_);
-  if (argument_bytes_ > 0) {
-    const VkBufferCopy region{0, 0, argument_bytes_};
-    vkCmdCopyBuffer(prologue_, staging_.buffer(), arguments_.buffer(), 1, &region);
-  }
-  record_barrier(prologue_, kStages, kAccesses | VK_ACCESS_UNIFORM_READ_BIT);
-  check(vkEndCommandBuffer(prologue_), "recording commands");
+  prologue_.begin();
+  if (argument_bytes_ > 0)
+    prologue_.copy(staging_.buffer(), arguments_.buffer(), {0, 0, argument_bytes_});
+  prologue_.barrier(Commands::Waiter::device_with_arguments);
+  prologue_.end();
 
-  const std::array both = {prologue_, body_};
+  const std::array both = {prologue_.handle(), body_.handle()};
   const VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                           .commandBufferCount = both.size(),
                           .pCommandBuffers = both.data()};
@@ -112,6 +55,7 @@ void Batch::finish() {
     std::memcpy(destination.data(), staging_.mapped() + staged_at, destination.size());
   }
   downloads_.clear();
+  replayed_.clear();
 }
 
 size_t Batch::staging_room() const { return kTransferBytes - staged_bytes_; }
@@ -139,22 +83,23 @@ void Batch::download(VkBuffer buffer, uint64_t offset, std::span<std::byte> dest
 }
 
 void Batch::copy(VkBuffer from, VkBuffer to, const VkBufferCopy& region) {
-  vkCmdCopyBuffer(body_, from, to, 1, &region);
+  body_.copy(from, to, region);
   ++commands_;
 }
 
-std::span<uint32_t> Batch::dispatch(VkPipeline pipeline, const Grid& grid, size_t argument_words) {
-  const auto offset = static_cast<uint32_t>(argument_bytes_);
-  argument_bytes_ += ceil_div(4 * argument_words, kArgumentAlignment) * kArgumentAlignment;
-  if (pipeline != bound_) vkCmdBindPipeline(body_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
-  bound_ = pipeline;
-  vkCmdBindDescriptorSets(body_, VK_PIPELINE_BIND_POINT_COMPUTE, device_.pipeline_layout(), 0, 1,
-                          &argument_set_, 1, &offset);
-  vkCmdDispatch(body_, grid[0], grid[1], 1);
+void Batch::dispatch(const Dispatch& dispatch, std::span<const std::byte> table) {
+  std::memcpy(staging_.mapped() + argument_bytes_, &table[dispatch.argument_offset],
+              4 * dispatch.argument_words);
+  body_.dispatch(dispatch, argument_set_, argument_bytes_);
+  argument_bytes_ += argument_footprint(dispatch.argument_words);
   ++commands_;
-  return {reinterpret_cast<uint32_t*>(staging_.mapped() + offset), argument_words};
 }
 
-void Batch::barrier() { record_barrier(body_, kStages, kAccesses); }
+void Batch::replay(std::shared_ptr<const Recording> recording) {
+  body_.barrier(Commands::Waiter::device_with_arguments);
+  body_.execute(recording->commands());
+  replayed_.push_back(std::move(recording));
+  ++commands_;
+}
 
 }  // namespace sterling::vulkan

@@ -1,13 +1,10 @@
 #pragma once
 
-#include <array>
 #include <span>
 
-#include "engine/vulkan/runtime/device.h"
+#include "engine/vulkan/runtime/recording.h"
 
 namespace sterling::vulkan {
-
-using Grid = std::array<uint32_t, 2>;
 
 // Commands that are submitted together, with the staging memory and kernel arguments that they
 // need. A batch starts after all earlier batches have finished.
@@ -29,9 +26,10 @@ class Batch {
   // `destination` is written by `finish`.
   void download(VkBuffer buffer, uint64_t offset, std::span<std::byte> destination);
   void copy(VkBuffer from, VkBuffer to, const VkBufferCopy& region);
-  // Returns where the caller must write the kernel's arguments.
-  std::span<uint32_t> dispatch(VkPipeline pipeline, const Grid& grid, size_t argument_words);
-  void barrier();
+  void dispatch(const Dispatch& dispatch, std::span<const std::byte> table);
+  // After its table has been uploaded.
+  void replay(std::shared_ptr<const Recording> recording);
+  void barrier() { body_.barrier(Commands::Waiter::device); }
 
  private:
   struct PendingDownload {
@@ -44,15 +42,13 @@ class Batch {
   const Device& device_;
   Allocation staging_;  // arguments first, then transfers
   Allocation arguments_;
-  Owned<VkCommandPool> command_pool_;
-  Owned<VkDescriptorPool> descriptor_pool_;
+  ArgumentSet argument_set_;
+  Commands prologue_;
+  Commands body_;
   Owned<VkFence> fence_;
-  VkDescriptorSet argument_set_ = VK_NULL_HANDLE;
-  VkCommandBuffer prologue_ = VK_NULL_HANDLE;
-  VkCommandBuffer body_ = VK_NULL_HANDLE;
 
   std::vector<PendingDownload> downloads_;
-  VkPipeline bound_ = VK_NULL_HANDLE;
+  std::vector<std::shared_ptr<const Recording>> replayed_;
   size_t commands_ = 0;
   size_t argument_bytes_ = 0;
   size_t staged_bytes_ = 0;

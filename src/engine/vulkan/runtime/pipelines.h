@@ -1,28 +1,28 @@
 #pragma once
 
 #include <atomic>
-#include <future>
+
 #include <map>
 #include <mutex>
 #include <span>
 
+#include "engine/vulkan/plan.h"
 #include "engine/vulkan/runtime/device.h"
+#include "engine/vulkan/runtime/pipeline_store.h"
 
 namespace sterling::vulkan {
-
-using Spirv = std::vector<uint32_t>;
 
 // Builds each distinct module once. Sizes are run-time arguments, so there are few of them.
 // STERLING_VULKAN_DUMP names a folder that receives a copy of each.
 class Pipelines {
  public:
-  explicit Pipelines(const Device& device) : device_(device) {}
+  explicit Pipelines(const Device& device);
   Pipelines(const Pipelines&) = delete;
   Pipelines& operator=(const Pipelines&) = delete;
   ~Pipelines();
 
   // One pipeline for each module. Those that are new are built in parallel.
-  std::vector<VkPipeline> get(std::span<const Spirv* const> modules);
+  std::vector<VkPipeline> get(std::span<const Spirv> modules);
   uint64_t built() const { return built_; }
 
  private:
@@ -35,6 +35,7 @@ class Pipelines {
   void build(Table::value_type& slot);
 
   const Device& device_;
+  PipelineStore store_;
   std::mutex mutex_;
   Table table_;
   std::atomic<uint64_t> built_ = 0;

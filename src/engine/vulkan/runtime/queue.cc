@@ -65,7 +65,7 @@ Buffer Queue::allocate(size_t size) {
 }
 
 void Queue::before_reading(const Buffer& buffer) {
-  if (DeviceStorage::of(buffer).written_in_epoch_ == epoch_) barrier();
+  if (buffer && DeviceStorage::of(buffer).written_in_epoch_ == epoch_) barrier();
 }
 
 void Queue::after_writing(const Buffer& buffer) const {
@@ -110,15 +110,18 @@ size_t Queue::staging_room() {
   return batch().staging_room();
 }
 
-Buffer Queue::upload(std::span<const std::byte> data) {
-  if (data.empty()) return nullptr;
-  Buffer buffer = allocate(data.size());
-  const Block& block = DeviceStorage::of(buffer).block();
+void Queue::write(std::span<const std::byte> data, const Block& block) {
   for (size_t done = 0; done < data.size();) {
     const size_t size = std::min(data.size() - done, staging_room());
     batch().upload(data.subspan(done, size), block.buffer, block.offset + done);
     done += size;
   }
+}
+
+Buffer Queue::upload(std::span<const std::byte> data) {
+  if (data.empty()) return nullptr;
+  Buffer buffer = allocate(data.size());
+  write(data, DeviceStorage::of(buffer).block());
   after_writing(buffer);
   return buffer;
 }
@@ -164,10 +167,28 @@ Buffer Queue::join(std::span<const BufferRange> ranges) {
   return joined;
 }
 
-std::span<uint32_t> Queue::dispatch(VkPipeline pipeline, const Grid& grid, size_t argument_words) {
-  if (batch().commands() >= kCommandsPerBatch || !batch().has_argument_room()) submit();
-  ++dispatches_;
-  return batch().dispatch(pipeline, grid, argument_words);
+void Queue::dispatch(std::span<const Dispatch> dispatches, std::span<const std::byte> table) {
+  for (const Dispatch& next : dispatches) {
+    if (batch().commands() >= kCommandsPerBatch || !batch().has_argument_room()) submit();
+    if (next.follows_barrier) barrier();
+    batch().dispatch(next, table);
+  }
+  dispatches_ += dispatches.size();
+}
+
+std::shared_ptr<const Recording> Queue::record(std::span<const Dispatch> dispatches,
+                                               size_t table_bytes) {
+  const Buffer table = allocate(table_bytes + kMaxArgumentBytes);
+  return std::make_shared<Recording>(*device_, dispatches, table, DeviceStorage::of(table).block());
+}
+
+void Queue::replay(const std::shared_ptr<const Recording>& recording,
+                   std::span<const std::byte> table) {
+  // Every replay ends its batch, so the last one has done with the table when this batch starts.
+  write(table, recording->table());
+  batch().replay(recording);
+  dispatches_ += recording->dispatch_count();
+  submit();
 }
 
 }  // namespace sterling::vulkan

@@ -50,8 +50,9 @@ class Queue {
   Buffer upload(std::span<const std::byte> data);
   void download(std::span<const Download> downloads);
   Buffer join(std::span<const BufferRange> ranges);
-  // Returns where the caller must write the kernel's arguments, before any other call.
-  std::span<uint32_t> dispatch(VkPipeline pipeline, const Grid& grid, size_t argument_words);
+  void dispatch(std::span<const Dispatch> dispatches, std::span<const std::byte> table);
+  std::shared_ptr<const Recording> record(std::span<const Dispatch> dispatches, size_t table_bytes);
+  void replay(const std::shared_ptr<const Recording>& recording, std::span<const std::byte> table);
   // Submits what is recorded if that is enough to be worth a submission.
   void keep_busy();
   void synchronize();
@@ -62,6 +63,7 @@ class Queue {
  private:
   Batch& batch() { return batches_[current_]; }
   size_t staging_room();
+  void write(std::span<const std::byte> data, const Block& block);
   void submit();
   void end_epoch();
   template <typename Work>

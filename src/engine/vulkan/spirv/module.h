@@ -15,6 +15,8 @@ using Words = std::vector<uint32_t>;
 
 void append(Words& code, spv::Op op, const Words& operands);
 
+void set_adjustable_constant(Words& module, uint32_t value);
+
 class Module {
  public:
   Module();
@@ -27,6 +29,8 @@ class Module {
   Id compound_type(spv::Op op, const Words& operands);
   Id pointer_type(spv::StorageClass storage, Id pointee);
   Id constant(DType dtype, uint64_t bits);
+  // The one constant that can be changed in a finished module. It starts as 0.
+  Id adjustable_constant();
   Id global(spv::StorageClass storage, Id pointee);
   // A uniform block of `count` vectors of four words, at set 0 and binding 0.
   Id uniform_block(uint32_t count);

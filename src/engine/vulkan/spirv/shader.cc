@@ -63,11 +63,19 @@ Value Shader::built_in(spv::BuiltIn which, uint32_t component) {
 }
 
 Value Shader::argument(uint32_t index) {
-  if (arguments_ == 0) arguments_ = module_.uniform_block(vulkan::kMaxArgumentBytes / 16);
+  Value vector;
+  at_entry([&] {
+    if (arguments_ == 0) {
+      arguments_ = module_.uniform_block(vulkan::kMaxArgumentBytes / 16);
+      const Value stride{this, module_.adjustable_constant(), DType::u32};
+      first_argument_ = built_in(spv::BuiltInWorkgroupId, 2) * stride;
+    }
+    vector = first_argument_ + index / 4;
+  });
   const Id word = module_.type(DType::u32);
   const Id type = module_.pointer_type(spv::StorageClassUniform, word);
-  const Id pointer = emit(0, spv::OpAccessChain, type,
-                          {arguments_, u32(0).id, u32(index / 4).id, u32(index % 4).id});
+  const Id pointer =
+      emit(0, spv::OpAccessChain, type, {arguments_, u32(0).id, vector.id, u32(index % 4).id});
   return {this, emit(0, spv::OpLoad, word, {pointer}), DType::u32};
 }
 

@@ -43,6 +43,11 @@ class SharedArray {
   int width_;
 };
 
+// In vectors of four words. It is 0 in a new module, which a driver then folds away.
+inline void set_argument_stride(Words& module, uint32_t stride) {
+  set_adjustable_constant(module, stride);
+}
+
 class Shader {
  public:
   Shader() : scopes_(1) {}
@@ -54,7 +59,7 @@ class Shader {
   Value constant_bits(DType dtype, uint64_t bits);
   Value u32(uint32_t number) { return constant_bits(DType::u32, number); }
   Value built_in(spv::BuiltIn which, uint32_t component);
-  // A word of the uniform block.
+  // A word of the uniform block. The grid's z coordinate times the argument stride is added to it.
   Value argument(uint32_t index);
 
   // Elements [index, index + width) of an array in device memory; `index` is a multiple of `width`.
@@ -100,6 +105,7 @@ class Shader {
   std::map<spv::BuiltIn, Id> built_ins_;
   Words locals_;
   Id arguments_ = 0;
+  Value first_argument_;
   bool hoists_fully_ = false;
 };
 

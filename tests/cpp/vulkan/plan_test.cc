@@ -1,0 +1,142 @@
+// What the compiler makes of programs, for a large GPU. No device is needed.
+#include <gtest/gtest.h>
+
+#include <numeric>
+#include <set>
+
+#include "engine/vulkan/compiler.h"
+#include "engine/vulkan/memory_plan.h"
+#include "ir/error.h"
+#include "ir/loop.h"
+#include "ir/tensor_ops.h"
+#include "support/random_program.h"
+
+namespace sterling::vulkan {
+namespace {
+
+using ir::Combiner;
+using ir::Tensor;
+using ir::Tensors;
+
+constexpr Capabilities kLargeGpu{
+    .has_float64 = true, .shared_bytes = 49152, .max_groups_x = 65535, .cores = 132};
+
+class Plans : public ::testing::Test {
+ protected:
+  Tensor floats(const Shape& shape) { return builder_.input({DType::f32, shape}); }
+  ir::Builder& builder() { return builder_; }
+  Plan plan(const Tensors& outputs, Fit fit = Fit::specialised) {
+    return plan_program(builder_.finish(outputs), kLargeGpu, fit);
+  }
+
+ private:
+  ir::Builder builder_;
+};
+
+size_t fresh_bytes(const Plan& plan) {
+  const std::vector<size_t> sizes = plan_memory(plan).fresh_bytes;
+  return std::accumulate(sizes.begin(), sizes.end(), size_t{0});
+}
+
+TEST_F(Plans, BiasAndActivationJoinTheProduct) {
+  const Tensor product = matmul(floats({4096, 256}), transpose(floats({2048, 256}), {1, 0}));
+  const Plan result = plan({maximum(product + floats({2048}), 0)});
+  EXPECT_EQ(result.steps.size(), 1);
+  EXPECT_EQ(fresh_bytes(result), product.type().bytes());
+}
+
+TEST_F(Plans, ReductionsShareOnePassAndWriteTheirProducer) {
+  const Tensor x = floats({512, 64});
+  const Tensor gradient = floats({512, 64}) * floats({512, 64});
+  const Tensor sum = reduce(Combiner::sum, gradient, {0});
+  EXPECT_EQ(plan({gradient, sum, reduce(Combiner::sum, gradient * x, {0}) - sum}).steps.size(), 1);
+}
+
+TEST_F(Plans, UpdatesOfManyVariablesAreOneDispatch) {
+  const Tensor rate = floats({});
+  Tensors updated;
+  for (int64_t i = 1; i <= 40; ++i) {
+    const Tensor velocity = floats({100 * i}) * 0.9 - floats({100 * i}) * rate;
+    updated.insert(updated.end(), {velocity, floats({100 * i}) + velocity});
+  }
+  const Plan result = plan(updated);
+  ASSERT_EQ(result.steps.size(), 1);
+  EXPECT_EQ(result.steps[0].instances, 40);
+}
+
+TEST_F(Plans, ChainOfProductsReusesItsMemory) {
+  Tensor x = floats({4096, 1024});
+  for (int i = 0; i < 20; ++i) x = matmul(x, floats({1024, 1024}));
+  EXPECT_LE(fresh_bytes(plan({x})), 3 * x.type().bytes());
+}
+
+TEST_F(Plans, LoopHasTheSameKernelsForAnyCount) {
+  const auto modules = [&](int64_t count) {
+    ir::LoopBuilder loop(builder(), count);
+    const Tensor state = matmul(loop.carry(floats({8, 16})), loop.invariant(floats({16, 16})));
+    const Tensor next = unary(ir::Prim::tanh, state + loop.row(floats({count, 8, 16})));
+    const Plan result = plan(loop.finish({next}, {next}).stacked);
+    EXPECT_EQ(result.steps.size(), count);
+    return result.modules;
+  };
+  EXPECT_EQ(modules(3), modules(250));
+}
+
+TEST_F(Plans, GeneralConvolutionsShareAFewKernels) {
+  std::set<Spirv> modules;
+  for (int64_t i = 0; i < 60; ++i) {
+    const Ints taps = Ints::filled(2, 1 + i % 5);
+    const Ints padding = Ints::filled(2, i % 2 * (taps[0] / 2));
+    const ir::Window window{taps, Ints::filled(2, 1 + i % 3), {1, 1}, padding, padding};
+    const Tensor x = floats({1 + i % 7, 9 + i % 11, 9 + i % 13, 5 + i});
+    const Tensor filter = floats(taps + Ints{5 + i, 70 - i});
+    const Tensor y = conv(x, filter, window);
+    const Tensor dy = floats(y.shape());
+    for (const Tensor& output : {y, conv_input_grad(x.shape(), filter, dy, window),
+                                 conv_filter_grad(x, filter.shape(), dy, window)}) {
+      const Plan result = plan({output}, Fit::general_if_small);
+      modules.insert(result.modules.begin(), result.modules.end());
+    }
+  }
+  EXPECT_LE(modules.size(), 6);
+}
+
+// The validation layer cannot see what kernels do through addresses, so this stands in for it.
+TEST(Hazards, NoStepTouchesWhatAnotherOfItsLevelWrites) {
+  for (uint64_t seed = 0; seed < 300; ++seed) {
+    Plan plan;
+    try {
+      plan = plan_program(testing::random_program(seed).program, kLargeGpu, Fit::specialised);
+    } catch (const Unsupported&) {
+      continue;
+    }
+    const MemoryPlan memory = plan_memory(plan);
+    std::vector<std::pair<int, int>> lives(plan.buffer_bytes.size(), {INT32_MAX, -1});
+    std::set<std::pair<BufferId, size_t>> written;
+    for (size_t first = 0, end = 0; first < plan.steps.size(); first = end) {
+      const int level = plan.steps[first].level;
+      std::set<std::pair<BufferId, size_t>> read;
+      written.clear();
+      for (; end < plan.steps.size() && plan.steps[end].level == level; ++end) {
+        for (const auto& [word, buffer, is_written, offset] : plan.steps[end].bindings) {
+          (is_written ? written : read).emplace(buffer, offset);
+          lives[buffer] = {std::min(lives[buffer].first, level), level};
+        }
+      }
+      for (const auto& region : read) ASSERT_FALSE(written.contains(region)) << "seed " << seed;
+    }
+    for (size_t a = 0; a < lives.size(); ++a) {
+      for (size_t b = 0; b < a; ++b) {
+        const auto &p = memory.places[a], &q = memory.places[b];
+        const bool meet = lives[a].first <= lives[b].second && lives[b].first <= lives[a].second;
+        const bool overlap = p.allocation == q.allocation &&
+                             p.offset < q.offset + plan.buffer_bytes[b] &&
+                             q.offset < p.offset + plan.buffer_bytes[a];
+        ASSERT_FALSE(meet && overlap) << "seed " << seed;
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace sterling::vulkan

@@ -1,0 +1,117 @@
+// What is particular to the Vulkan engine at run time.
+#include <gtest/gtest.h>
+
+#include "engine/host/interpreter.h"
+#include "ir/error.h"
+#include "support/random.h"
+#include "support/sample.h"
+#include "vulkan/pretend_gpu.h"
+
+namespace sterling::testing {
+namespace {
+
+using ir::Combiner;
+using ir::Tensor;
+using ir::Tensors;
+using vulkan::Fit;
+
+std::vector<Buffer> start(Engine& engine, const Executable& executable,
+                          const std::vector<Literal>& inputs) {
+  std::vector<Buffer> buffers;
+  buffers.reserve(inputs.size());
+  for (const Literal& input : inputs) buffers.push_back(engine.upload(input.bytes()));
+  return executable.run(buffers);
+}
+
+Bytes bytes_of(Engine& engine, const Buffer& buffer) {
+  Bytes bytes(buffer->size());
+  const Download whole{{buffer, 0, bytes.size()}, bytes.data()};
+  engine.download({&whole, 1});
+  return bytes;
+}
+
+TEST(Fits, GiveTheSameBits) {
+  Random random(1);
+  SampleBuilder sample;
+  const auto floats = [&](const Shape& shape) {
+    return sample.input(random.literal({DType::f32, shape}, Data::ordinary));
+  };
+  const ir::Window window{{3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}};
+  const Tensors outputs = {
+      matmul(floats({9, 3000}), floats({3000, 12})),
+      matmul(floats({2, 700}), floats({700, 8})),
+      conv_filter_grad(floats({4, 20, 20, 4}), {3, 3, 4, 8}, floats({4, 10, 10, 8}), window),
+      reduce(Combiner::sum, floats({3, 70000}), {1}),
+      reduce(Combiner::sum, floats({5, 333}), {1}),
+      reduce(Combiner::sum, floats({30000, 8}), {0}),
+      scan(Combiner::sum, floats({5000}), 0)};
+  const Sample finished = sample.finish(outputs);
+  const auto results = [&](Fit fit) {
+    const auto engine = open_pretend_gpu(fit);
+    std::vector<Bytes> all;
+    for (const Buffer& buffer :
+         start(*engine, *engine->compile(finished.program), finished.inputs)) {
+      all.push_back(bytes_of(*engine, buffer));
+    }
+    return all;
+  };
+  const std::vector<Bytes> general = results(Fit::general_if_small);
+  const std::vector<Bytes> specialised = results(Fit::specialised);
+  for (size_t i = 0; i < outputs.size(); ++i) EXPECT_TRUE(general[i] == specialised[i]) << i;
+}
+
+// Many levels, and steps of different sizes that make batches. Integers keep it exact.
+ir::Program deep_program() {
+  ir::Builder builder;
+  Tensor x = builder.input({DType::i32, {8, 8}});
+  Tensors outputs;
+  for (int64_t i = 1; i <= 20; ++i) {
+    x = matmul(x, builder.input(x.type())) + 1;
+    outputs.push_back(builder.input({DType::i32, {i * 400}}) *
+                      reshape(slice_axis(flatten(x), 0, 0, 1), {}));
+  }
+  return builder.finish(outputs);
+}
+
+TEST(Replays, EachSeesItsOwnInputsAndOutlivesTheExecutable) {
+  const auto engine = vulkan::open_engine_on(vulkan::choose_adapter(true), Fit::specialised);
+  const ir::Program program = deep_program();
+  Random random(2);
+  std::vector<std::pair<std::vector<Literal>, std::vector<Buffer>>> runs(40);
+  auto executable = engine->compile(program);
+  for (auto& [inputs, outputs] : runs) {
+    for (const Type& type : program.inputs) inputs.push_back(random.literal(type, Data::ordinary));
+    outputs = start(*engine, *executable, inputs);
+  }
+  executable = nullptr;
+  for (const auto& [inputs, outputs] : runs) {
+    const std::vector<Literal> expected = host::evaluate(program, inputs);
+    for (size_t i = 0; i < expected.size(); ++i) {
+      ASSERT_TRUE(bytes_of(*engine, outputs[i]) == expected[i].bytes()) << "output " << i;
+    }
+  }
+  EXPECT_LT(engine->counters().dispatches, 25 * runs.size());
+  runs.clear();
+  EXPECT_EQ(engine->counters().bytes_in_use, 0);
+}
+
+TEST(Memory, RunningOutIsAnErrorThatLosesNothing) {
+  vulkan::Adapter adapter = vulkan::choose_adapter(true);
+  adapter.max_allocation_bytes = 64 << 20;
+  const auto engine = vulkan::open_engine_on(adapter, Fit::specialised);
+  ir::Builder builder;
+  const Tensor huge = broadcast_to(builder.input({DType::i32, {}}), {100 << 20});
+  const auto executable = engine->compile(builder.finish({huge}));
+  const Literal seven = Literal::of_integer(DType::i32, 7);
+  const Buffer input = engine->upload(seven.bytes());
+  try {
+    executable->run({&input, 1});
+    FAIL() << "400 MB fitted in 64";
+  } catch (const Error& error) {
+    EXPECT_EQ(error.code(), ErrorCode::resource_exhausted) << error.what();
+  }
+  EXPECT_TRUE(bytes_of(*engine, input) == seven.bytes());
+}
+
+}  // namespace
+}  // namespace sterling::testing
