@@ -222,7 +222,7 @@ TensorList TensorList::zeros_like() const {
 TensorList TensorList::entering(Scope& body) const {
   TensorList list = settled(*body.parent());
   // One element is carried like any tensor, so a turn may read what the last one wrote.
-  if (length_ == 1 && list.rows_) {
+  if (length_ == 1 && list.rows_ && body.turns() > 1) {
     list.rows_ = body.loop().carry(body.parent()->import(*list.rows_));
     list.uniform_.reset();
   } else {

@@ -94,8 +94,9 @@ std::vector<DataPtr> Device::launch(const Executable& executable, std::span<cons
   std::vector<DataPtr> outputs;
   for (Buffer& buffer : executable.run(buffers)) {
     outputs.push_back(buffer ? std::make_shared<Data>(std::move(buffer)) : nullptr);
-    note_if_tiny(outputs.back());
   }
+  // A program's results come before its variables' new values, and are the likelier to be read.
+  for (auto output = outputs.rbegin(); output != outputs.rend(); ++output) note_if_tiny(*output);
   ++launches_;
   return outputs;
 }

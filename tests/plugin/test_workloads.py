@@ -2,9 +2,10 @@
 
 import os
 
-import accept
 import pytest
 from observing import python
+
+import accept
 
 WORKLOADS = [
     "mlp",

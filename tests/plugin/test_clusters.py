@@ -1,0 +1,230 @@
+"""A function's graph runs as few programs, with the results that its nodes would give."""
+
+import concurrent.futures
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from observing import assert_as_on_cpu, computed, normal, python, usage
+
+
+@pytest.fixture
+def dumped(tmp_path, monkeypatch):
+    """Gives the text of the dumps of one kind."""
+    monkeypatch.setenv("STERLING_DUMP", str(tmp_path))
+    return lambda kind: "".join(path.read_text() for path in tmp_path.glob(f"*_{kind}.txt"))
+
+
+def classifier(optimizer="adam"):
+    layers = [
+        keras.layers.Dense(8, "relu"),
+        keras.layers.Dropout(0.2, seed=1),
+        keras.layers.Dense(3),
+    ]
+    model = keras.Sequential([keras.Input((5,)), *layers])
+    model.set_weights([normal(*weight.shape) for weight in model.weights])
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    model.compile(optimizer, loss, metrics=["accuracy"], jit_compile=False)
+    return model
+
+
+DATA = normal(64, 5), np.arange(64) % 3
+
+
+def test_a_training_step_is_one_program_and_one_wait():
+    model = classifier()
+    model.fit(*DATA, batch_size=8, verbose=0)
+    batches = iter(tf.data.Dataset.from_tensor_slices(DATA).batch(8))
+    with usage() as used:
+        assert float(model.train_function(batches)["loss"]) > 0
+    assert (used.launches, used.host_syncs, used.compiles, used.fallbacks) == (1, 1, 0, {})
+
+
+def test_a_learning_rate_schedule_stays_in_the_step():
+    def train():
+        schedule = keras.optimizers.schedules.CosineDecay(0.0, 4, warmup_target=0.1, warmup_steps=2)
+        model = classifier(keras.optimizers.SGD(schedule))
+        with usage() as used:
+            losses = [model.train_on_batch(*DATA)[0] for _ in range(6)]
+        launches.append(used.launches)
+        return losses, model.get_weights()
+
+    launches = []
+    assert_as_on_cpu(train, tolerance=1e-4)
+    assert launches == [0, 6]
+
+
+def test_steps_inside_a_loop_and_a_branch_are_still_clustered():
+    def train():
+        model = classifier(keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(0.1)))
+        model.steps_per_execution = 4
+        return model.fit(*DATA, batch_size=8, shuffle=False, verbose=0).history, model.get_weights()
+
+    assert assert_as_on_cpu(train, tolerance=1e-4).launches <= 8 * 8
+
+
+def test_the_switch_turns_clusters_off(monkeypatch):
+    def launches():
+        with usage() as used:
+            tf.function(lambda x: tf.exp(tf.sin(x) + x))(tf.constant([1.0]))
+        return used.launches
+
+    assert launches() == 1
+    monkeypatch.setenv("STERLING_CLUSTERS", "off")
+    assert launches() == 3
+
+
+def test_dumps_show_the_program_and_why_a_node_is_left_out(dumped):
+    @tf.function
+    def function(x):
+        return tf.exp(tf.linalg.inv(tf.sin(x) + x, name="lonely") * x)
+
+    assert assert_as_on_cpu(lambda: function(normal(3, 3)), tolerance=1e-4).launches == 2
+    assert "left out: lonely (MatrixInverse): its op has no lowering" in dumped("graph")
+    assert "Sin x" not in dumped("graph") and "= Sin" in dumped("cluster")
+    assert "float32[3,3] = exp" in dumped("cluster")
+
+
+def test_a_cluster_that_cannot_be_traced_runs_node_by_node(dumped):
+    variable = tf.Variable([1.0], shape=[None])
+
+    @tf.function
+    def grow():
+        return variable.assign(tf.concat([variable, variable * 2 + 1], 0))
+
+    assert [grow().numpy().tolist() for _ in range(2)] == [[1, 3], [1, 3, 3, 7]]
+    assert "AssignVariableOp" in dumped("declined").splitlines()[0]
+
+
+def test_one_variable_behind_two_arguments():
+    variable = tf.Variable([1.0, 2.0])
+
+    @tf.function
+    def update(other):
+        variable.assign_add(other * 2)
+        return other.assign_sub(tf.square(variable))
+
+    np.testing.assert_array_equal(update(variable), [3 - 9, 6 - 36])
+
+
+def test_a_variable_that_a_function_creates():
+    holder = []
+
+    @tf.function
+    def function(x):
+        if not holder:
+            holder.append(tf.Variable(tf.exp(tf.zeros(2)) * 3))
+        return holder[0].assign_add(tf.square(x) + 1)
+
+    assert [function(tf.ones(2)).numpy().tolist() for _ in range(2)] == [[5, 5], [7, 7]]
+
+
+def test_an_assertion_fails_its_own_call_with_its_own_message():
+    variable = tf.Variable(0.0)
+
+    @tf.function
+    def guarded(x):
+        tf.debugging.assert_less(x * x, 10.0, message="too great")
+        return variable.assign_add(x + 1)
+
+    with usage() as used:
+        assert float(guarded(computed(2))) == 3
+    assert (used.launches, used.host_syncs) == (2, 1)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)too great.*16"):
+        guarded(computed(4))
+
+
+def test_a_branch_that_is_not_taken_raises_nothing():
+    @tf.function
+    def lookup(x, i):
+        return tf.cond(i < 3, lambda: tf.gather(x * 2, i), lambda: x[0] - 1)
+
+    x, indices = computed([1, 2, 3]), [tf.constant(i, tf.int64) for i in (1, 9)]
+    with usage() as used:
+        assert [float(lookup(x, i)) for i in indices] == [4, 0]
+    assert used.launches == 2
+
+
+def test_a_size_that_depends_on_data_compiles_no_cluster_again(dumped):
+    @tf.function
+    def function(x):
+        kept = tf.boolean_mask(x * 2, tf.sin(x) > 0)
+        return tf.exp(tf.reduce_sum(tf.tanh(kept) + kept) / 100) * x
+
+    assert_as_on_cpu(lambda: [function(tf.constant(normal(30) + shift)) for shift in range(6)])
+    assert dumped("cluster").count("program:") == 2
+
+
+def test_ever_new_shapes_stop_being_compiled(dumped):
+    function = tf.function(lambda x: tf.reduce_sum(x + x), [tf.TensorSpec([None])])
+    assert [float(function(np.ones(n, "f"))) for n in range(1, 100)] == list(range(2, 200, 2))
+    assert dumped("cluster").count("program:") < 70
+
+
+def test_a_random_stream_goes_on_when_a_call_is_declined():
+    def program():
+        tf.random.set_seed(1)
+
+        @tf.function(input_signature=[tf.TensorSpec([]), tf.TensorSpec([], tf.int32)])
+        def draw(x, turns):
+            x = tf.while_loop(lambda x: True, lambda x: [x * 2], [x], maximum_iterations=turns)[0]
+            return tf.random.uniform([3], seed=2) * x
+
+        return [draw(1.0, turns) for turns in (2, 0, 2)]  # a loop of no turns is declined
+
+    assert_as_on_cpu(program)
+
+
+def test_large_int32_results_pass_between_clusters_on_the_device():
+    @tf.function
+    def function(x):
+        whole = tf.cast(x * 9, tf.int32)
+        scale = tf.math.bessel_i0e(x[0] * 2)
+        return tf.reduce_sum(tf.cast(whole + tf.cast(scale * 9, tf.int32), tf.float32))
+
+    assert assert_as_on_cpu(lambda: function(normal(5000))).downloaded_bytes < 1000
+
+
+def test_threads_lose_no_update():
+    total = tf.Variable(tf.zeros(4))
+    step = tf.function(lambda x: total.assign_add(x * x + 1)).get_concrete_function(tf.ones(4))
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        list(pool.map(step, [tf.ones(4)] * 400))
+    np.testing.assert_array_equal(total, [800] * 4)
+
+
+ELSEWHERE = """
+import sys, keras, numpy as np, tensorflow as tf
+assert not tf.config.list_physical_devices("GPU")
+x = np.load(f"{sys.argv[1]}/x.npy")
+model = keras.saving.load_model(f"{sys.argv[1]}/model.keras")
+exported = tf.saved_model.load(f"{sys.argv[1]}/exported")
+results = [model(x), exported.serve(x)]
+model.train_on_batch(x, np.ones((len(x), 2)))
+model.save(f"{sys.argv[1]}/model.keras")
+model.export(f"{sys.argv[1]}/exported")
+np.save(f"{sys.argv[1]}/y.npy", [*results, model(x)])
+"""
+
+
+def test_saved_models_move_to_a_process_without_the_plugin_and_back(tmp_path):
+    x = normal(4, 6, 3)
+    layers = [keras.layers.Conv1D(4, 2), keras.layers.SimpleRNN(3), keras.layers.Dense(2)]
+    model = keras.Sequential([keras.Input((6, 3)), *layers])
+    model.compile("adam", "mse")
+    model.train_on_batch(x, normal(4, 2))
+    np.save(tmp_path / "x.npy", x)
+    model.save(tmp_path / "model.keras")
+    model.export(tmp_path / "exported")
+    assert b"sterling" not in (tmp_path / "exported" / "saved_model.pb").read_bytes().lower()
+
+    done = python("-c", ELSEWHERE, tmp_path, STERLING_ENGINE="off")
+    assert done.returncode == 0, done.stderr
+    loaded, served, trained = np.load(tmp_path / "y.npy")
+    np.testing.assert_allclose([loaded, served], [model(x)] * 2, atol=1e-5)
+    with usage() as used:
+        exported = tf.saved_model.load(str(tmp_path / "exported"))
+        back = [keras.saving.load_model(tmp_path / "model.keras")(x), exported.serve(x)]
+    np.testing.assert_allclose(back, [trained] * 2, atol=1e-5)
+    assert used.launches > 0
