@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <array>
-#include <cstdio>
-#include <cstdlib>
+
 #include <limits>
 
 #include "engine/vulkan/kernels/tiled_product.h"
@@ -14,9 +13,10 @@ struct Candidate {
   double efficiency;  // of a core that is full of such tiles
 };
 
+// Measured on an H200. The second loses a third of its speed at a depth of 16.
 constexpr std::array kGpuCandidates = {
-    Candidate{{{16, 2}, {16, 2}, 16}, 1.0},
-    Candidate{{{16, 2}, {8, 2}, 16}, 0.95},
+    Candidate{{{16, 2}, {16, 2}, 16}, 0.97},
+    Candidate{{{16, 2}, {8, 2}, 8}, 1.0},
     Candidate{{{16, 1}, {8, 2}, 16}, 0.8},
     Candidate{{{16, 1}, {8, 1}, 16}, 0.55},
 };
@@ -68,17 +68,6 @@ Tiling choose_tiling(const Contraction& product, const Capabilities& device, boo
       fewest_splits, std::min<int64_t>(depth / kMinDepthPerSplit, int64_t{4} * device.cores));
   std::vector<Candidate> candidates(kGpuCandidates.begin(), kGpuCandidates.end());
   if (device.is_software || size_of(product.dtype) == 8) candidates = {{kModest, 1.0}};
-  if (const char* forced = std::getenv("TILE")) {  // TUNING
-    Tiling t{};
-    int splits = 0;
-    std::sscanf(forced, "%d,%d,%d,%d,%d,%d", &t.rows.threads, &t.rows.quads_each,
-                &t.columns.threads, &t.columns.quads_each, &t.depth, &splits);
-    candidates = {{t, 1.0}};
-    if (splits > 0) {
-      t.splits = splits;
-      return t;
-    }
-  }
 
   Tiling best = kModest;
   double best_cost = std::numeric_limits<double>::infinity();
