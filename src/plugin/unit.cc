@@ -70,7 +70,11 @@ void Unit::compile() const {
   if (!program_.outputs.empty() && !is_shape_arithmetic_) executable();
 }
 
-std::string Unit::describe() const { return "\nprogram:\n" + to_string(program_); }
+std::string Unit::describe() const {
+  const std::lock_guard lock(mutex_);
+  const std::string schedule = executable_ ? executable_->describe() : "";
+  return "\nprogram:\n" + to_string(program_) + (schedule.empty() ? "" : "\nschedule:\n" + schedule);
+}
 
 Unit::Results Unit::run(std::span<const Value> inputs) const {
   const std::vector<DataPtr> computed = compute(inputs);
