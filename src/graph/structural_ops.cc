@@ -38,8 +38,12 @@ Tensors shapes(Context& context) {
 
 Tensor ensure_shape(Context& context) {
   const Tensor& x = context.input(0);
-  require(matches(context.attr<Ints>("shape"), x.shape()), "shape {} is not as declared",
-          x.shape());
+  Shape declared = x.shape();
+  try {
+    declared = context.attr<Shape>("shape");
+  } catch (const Unsupported&) {  // an unknown rank, which allows any shape
+  }
+  require(matches(declared, x.shape()), "shape {} is not as declared", x.shape());
   return x;
 }
 
@@ -128,11 +132,6 @@ void assert_true(Context& context) {
   ops::check_none(context, ~holds, ir::cast(holds, DType::i32), "assertion failed");
 }
 
-Tensor empty(Context& context) {
-  return ir::zeros(context.builder(),
-                   {context.attr<DType>("dtype"), ops::host_vector(context, 0, "shape")});
-}
-
 const ops::Registry& structural_ops() {
   static const ops::Registry kOps = [] {
     const std::initializer_list<ops::Op> rows = {
@@ -141,7 +140,6 @@ const ops::Registry& structural_ops() {
         {"BroadcastArgs", broadcast_args, {"s0", "s1"}},
         {"BroadcastGradientArgs", broadcast_gradient_args, {"s0", "s1"}},
         {"ConcatOffset", concat_offset, {"concat_dim", "shape"}},
-        {"Empty", empty, {"shape"}},
         {"EnsureShape", ensure_shape},
         {"ExpandDims", expand_dims, {"dim"}},
         {"IdentityN", identity},

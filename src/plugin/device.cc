@@ -138,7 +138,10 @@ Buffer Device::upload(std::span<const std::byte> bytes) {
 
 Buffer Device::buffer_of(Data& data) {
   const std::lock_guard lock(data.mutex_);
-  if (!data.buffer_) data.buffer_ = upload(data.host_);
+  if (!data.buffer_) {
+    data.buffer_ = data.spread_ ? data.spread_()->buffer_ : upload(data.host_);
+    data.spread_ = nullptr;
+  }
   return data.buffer_;
 }
 

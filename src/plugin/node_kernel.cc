@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "graph/folding.h"
+#include "ir/tensor_ops.h"
 #include "plugin/fallback.h"
 #include "plugin/runtime.h"
 
@@ -14,6 +15,12 @@ std::atomic<int64_t> kernels_made = 0;
 
 std::optional<DType> output_dtype(const KernelCall& call, int index) {
   return graph::dtype_of(static_cast<graph::DataType>(call.output_dtype(index)));
+}
+
+// A Bitcast may have changed the size of the elements.
+bool is_one_element_repeated(const Value& value, const TensorView& tensor) {
+  return value.data && value.data->element() &&
+         value.data->element()->size() == tf.TF_DataTypeSize(tensor.dtype);
 }
 
 bool is_shape_arithmetic(const KernelCall& call) {
@@ -56,15 +63,20 @@ bool NodeKernel::run_lowered(KernelCall& call) const {
   std::string key = signature_;
   std::vector<Value> values;
   values.reserve(call.inputs().size());
+  std::vector<bool> is_fill(call.inputs().size());
   for (int i = 0; i < std::ssize(call.inputs()); ++i) {
     const TensorView& input = call.inputs()[i];
     add_to_key(key, input, lowered_->needs_host_value(i));
-    if (!lowered_->needs_host_value(i)) values.push_back(value_of(input));
+    if (lowered_->needs_host_value(i)) continue;
+    Value& value = values.emplace_back(value_of(input));
+    is_fill[i] = i >= variable_count_ && is_one_element_repeated(value, input);
+    if (is_fill[i]) value.data = DataPtr(value.data->element());
+    key += is_fill[i] ? 'f' : 'v';
   }
 
   UnitCache& units = runtime().units;
   std::optional<UnitCache::Entry> entry = units.find(key);
-  if (!entry) entry = units.insert(std::move(key), trace(call));
+  if (!entry) entry = units.insert(std::move(key), trace(call, is_fill));
   const Unit* unit = entry->get();
   if (unit == nullptr) return false;
   if (stream_) {
@@ -82,7 +94,7 @@ bool NodeKernel::run_lowered(KernelCall& call) const {
   return true;
 }
 
-UnitCache::Entry NodeKernel::trace(const KernelCall& call) const {
+UnitCache::Entry NodeKernel::trace(const KernelCall& call, const std::vector<bool>& is_fill) const {
   for (int i = 0; i < call.output_count(); ++i) {
     if (!output_dtype(call, i)) return nullptr;
   }
@@ -94,6 +106,8 @@ UnitCache::Entry NodeKernel::trace(const KernelCall& call) const {
     if (lowered_->needs_host_value(i)) {
       const Literal value = literal_of(call.inputs()[i]);
       inputs.push_back({builder.constant(value), value});
+    } else if (is_fill[i]) {
+      inputs.push_back({ir::broadcast_to(builder.input({type->dtype, {}}), type->shape)});
     } else {
       inputs.push_back({builder.input(*type)});
     }

@@ -21,7 +21,7 @@ class NodeKernel {
 
  private:
   bool run_lowered(KernelCall& call) const;
-  UnitCache::Entry trace(const KernelCall& call) const;
+  UnitCache::Entry trace(const KernelCall& call, const std::vector<bool>& is_fill) const;
 
   graph::NodeDef node_;
   std::optional<graph::LoweredNode> lowered_;

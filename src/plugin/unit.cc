@@ -18,6 +18,18 @@ bool keeps_bytes(Prim prim) {
   return prim == Prim::reshape || prim == Prim::bitcast || prim == Prim::reinterpret;
 }
 
+// Whether all that the program does is repeat its first node, and often enough to be worth saving.
+bool is_fill(const ir::Program& program) {
+  constexpr int64_t kFewestElements = 1024;
+  const auto repeats = [](const ir::Node& node) {
+    return node.prim == Prim::reshape || node.prim == Prim::broadcast;
+  };
+  return program.outputs.size() == 1 && program[0].type.elements() == 1 &&
+         program[0].prim != Prim::iota &&
+         program[program.outputs[0]].type.elements() >= kFewestElements &&
+         std::all_of(program.nodes.begin() + 1, program.nodes.end(), repeats);
+}
+
 }  // namespace
 
 Unit::Unit(Device& device, const ir::Builder& builder, const graph::Trace& trace)
@@ -42,6 +54,7 @@ Unit::Unit(Device& device, const ir::Builder& builder, const graph::Trace& trace
   program_ = builder.finish(computed);
   drop_unread_inputs();
   is_shape_arithmetic_ = graph::is_shape_arithmetic(program_);
+  is_fill_ = is_fill(program_);
 }
 
 Unit::Source Unit::source_of(ir::Tensor tensor, ir::Tensors& computed) const {
@@ -125,7 +138,19 @@ std::vector<DataPtr> Unit::compute(std::span<const Value> inputs) const {
   if (is_shape_arithmetic_ && std::all_of(arguments.begin(), arguments.end(), is_on_host)) {
     return evaluate_on_host(arguments);
   }
+  if (is_fill_) return {symbolic_fill(arguments)};
   return device_.launch(executable(), arguments);
+}
+
+DataPtr Unit::symbolic_fill(const std::vector<DataPtr>& inputs) const {
+  executable();  // a refusal cannot wait
+  const auto* constant = std::get_if<ir::Constant>(&program_[0].attributes);
+  return std::make_shared<Data>(
+      program_[program_.outputs[0]].type.bytes(),
+      constant != nullptr ? device_.store(constant->value->bytes()) : inputs[0],
+      [unit = shared_from_this(), inputs] {
+        return unit->device_.launch(unit->executable(), inputs)[0];
+      });
 }
 
 std::vector<DataPtr> Unit::evaluate_on_host(std::span<const DataPtr> inputs) const {

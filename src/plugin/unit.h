@@ -13,7 +13,7 @@
 
 namespace sterling::plugin {
 
-class Unit {
+class Unit : public std::enable_shared_from_this<Unit> {
  public:
   struct Results {
     std::vector<Value> outputs;
@@ -55,6 +55,7 @@ class Unit {
   void drop_unread_inputs();
   void trim(Value& output, Type& type, DataPtr rows) const;
   std::vector<DataPtr> compute(std::span<const Value> inputs) const;
+  DataPtr symbolic_fill(const std::vector<DataPtr>& inputs) const;
   std::vector<DataPtr> evaluate_on_host(std::span<const DataPtr> inputs) const;
   const Executable& executable() const;
 
@@ -70,6 +71,7 @@ class Unit {
   ir::Program program_;
   std::vector<size_t> read_inputs_;  // the builder's input for each of the program's
   bool is_shape_arithmetic_ = false;
+  bool is_fill_ = false;
 
   // Compiled on first use, which shape arithmetic may never reach.
   mutable std::mutex mutex_;

@@ -105,3 +105,26 @@ def test_threads_never_receive_each_others_host_arguments():
 
     with concurrent.futures.ThreadPoolExecutor(6) as pool:
         assert list(pool.map(work, range(6))) == [{worker} for worker in range(6)]
+
+
+def test_a_fill_is_not_written_out_for_an_op_to_read_it():
+    value = computed(3)
+    with usage() as used:
+        ones, threes = tf.ones([500, 600]), tf.fill([500, 600], value)
+    assert (used.launches, used.uploaded_bytes) == (0, 0)
+    with usage() as used:
+        assert float(tf.reduce_sum(ones + threes)) == 4 * 500 * 600
+    assert used.launches == 2
+
+
+def test_a_fill_serves_wherever_a_tensor_does():
+    def program():
+        fill = tf.fill([40, 50], tf.exp(0.5))
+        variable = tf.Variable(fill)
+        variable.assign_add(fill)
+        rows = tf.TensorArray(tf.float32, 40).unstack(fill)
+        halves = tf.bitcast(tf.fill([2000], 0x01020304), tf.int16)
+        doubled = tf.function(lambda x: tf.sin(x) * 2)(fill)
+        return fill, variable, rows.read(7), halves + 1, doubled, fill @ tf.ones([50, 30])
+
+    assert_as_on_cpu(program)
