@@ -12,7 +12,9 @@ using ir::NodeId;
 using ir::Prim;
 
 constexpr int kLoadWeight = 3;
-constexpr int kCheapWeight = 16;
+// How much work may be done again by each of several readers, and for each copy of a broadcast.
+constexpr int kCheapToShare = 28;
+constexpr int kCheapToSpread = 8;
 // Four lanes share what a broadcast repeats four times.
 constexpr double kFreeRepeats = 4;
 
@@ -88,10 +90,10 @@ NodeId home_of(const ir::Program& program, NodeId id) {
 
 Placement::Placement(const ir::Program& program) : program_(program), once_(program.size()) {
   mark_required();
-  const std::vector<bool> repeated = mark_repeated();
+  const std::vector<int> affordable = mark_repeated();
   std::vector<int> weight_bound(program.size());
   for (NodeId id = 0; id < program.size(); ++id) {
-    if (repeated[id] && is_cheap(id)) once_[id] = false;
+    if (affordable[id] > 0 && is_cheap(id, affordable[id])) once_[id] = false;
     int& bound = weight_bound[id];
     bound = weight_of(program[id].prim);
     for (NodeId operand : program[id].operands) bound += weight_bound[operand];
@@ -120,17 +122,19 @@ void Placement::mark_required() {
   }
 }
 
-// Marks the work that would be done more than once, and returns what it marked.
-std::vector<bool> Placement::mark_repeated() {
+// Marks the work that would be done more than once, and returns the weight up to which
+// each marked node may be repeated after all.
+std::vector<int> Placement::mark_repeated() {
   Readings readings;
   std::vector<int> reading_of(program_.size(), Readings::kNone);
   std::vector<double> repeats(program_.size(), 1);
-  std::vector<bool> marked(program_.size());
+  std::vector<int> affordable(program_.size());
   for (NodeId id = program_.size() - 1; id >= 0; --id) {
     const Node& node = program_[id];
     if (!once_[id] && computes(node.prim) &&
         (reading_of[id] == Readings::kSeveral || repeats[id] > kFreeRepeats)) {
-      once_[id] = marked[id] = true;
+      once_[id] = true;
+ affordable[id] = repeats[id] > kFreeRepeats ? kCheapToSpread : kCheapToShare;
     }
     if (once_[id]) {
       reading_of[id] = readings.fresh();
@@ -146,16 +150,16 @@ std::vector<bool> Placement::mark_repeated() {
       repeats[operand] = std::max(repeats[operand], repeats[id] * (spreads ? growth : 1));
     }
   }
-  return marked;
+  return affordable;
 }
 
 // Whether computing it again costs no more memory traffic than reading it back.
-bool Placement::is_cheap(NodeId id) const {
+bool Placement::is_cheap(NodeId id, int weight) const {
   const Cone cone = cone_of(id);
   const auto large = std::count_if(cone.leaves.begin(), cone.leaves.end(), [&](Cone::Leaf leaf) {
     return program_[leaf.node].type.elements() * 4 > program_[id].type.elements();
   });
-  return cone.weight <= kCheapWeight && large <= 1;
+  return cone.weight <= weight && large <= 1;
 }
 
 Cone Placement::cone_of(NodeId root) const {

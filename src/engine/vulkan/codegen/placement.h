@@ -37,8 +37,8 @@ class Placement {
 
  private:
   void mark_required();
-  std::vector<bool> mark_repeated();
-  bool is_cheap(ir::NodeId id) const;
+  std::vector<int> mark_repeated();
+  bool is_cheap(ir::NodeId id, int weight) const;
 
   const ir::Program& program_;
   std::vector<bool> once_;
