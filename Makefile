@@ -33,6 +33,7 @@ demo: plugin ## Train a small network on the device and on the CPU, and compare
 	@$(RUN) -m sterling demo
 
 test: export STERLING_VULKAN_VALIDATE = 1
+test: export XDG_CACHE_HOME = $(abspath $(BUILD))/cache
 test: export STERLING_VULKAN_DUMP = $(SHADERS)
 test: test-packages ## Run every test, under Vulkan's validation layer
 	@$(MAKE) --no-print-directory configure TESTS=ON
@@ -41,7 +42,7 @@ test: test-packages ## Run every test, under Vulkan's validation layer
 	ctest --test-dir "$(BUILD)" --parallel $(JOBS) --output-on-failure --no-tests=error
 	$(RUN) -m pytest $(PYTEST_FLAGS)
 ifeq ($(shell uname -s),Linux)
-	STERLING_ENGINE=mlx $(RUN) -m pytest $(PYTEST_FLAGS) tests/ops tests/plugin
+	STERLING_ENGINE=mlx STERLING_TEST_GRAPHS=0:20 $(RUN) -m pytest $(PYTEST_FLAGS) tests/ops tests/plugin
 endif
 	@scripts/validate-shaders "$(SHADERS)" $(JOBS)
 

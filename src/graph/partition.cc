@@ -71,12 +71,23 @@ class Partitioner {
   }
 
   void add_region(Group group, bool (*is_unfit)(const Node&)) {
+    const auto is_inside = [&](int id) {
+      return std::any_of(group.conditions.begin(), group.conditions.end(),
+                         [&](const Condition& each) { return graph_[id].guard.contains(each); });
+    };
+    // Only a Merge can take a value that may be dead and not share its guard. No such value may
+    // leave a cluster.
+    const auto may_be_dead = [&](int id) {
+      return is_inside(id) || (graph_[id].op == "Switch" &&
+                               std::count(group.structure.begin(), group.structure.end(), id) > 0);
+    };
     for (int id : graph_.order()) {
-      const Guard& guard = graph_[id].guard;
-      if (std::any_of(group.conditions.begin(), group.conditions.end(),
-                      [&](const Condition& condition) { return guard.contains(condition); })) {
+      const Node& node = graph_[id];
+      const std::vector<int>& before = node.predecessors;
+      if (is_inside(id) ||
+          (node.op == "Merge" && std::any_of(before.begin(), before.end(), may_be_dead))) {
         group.nodes.push_back(id);
-        if (is_unfit(graph_[id])) give_up(group, formatted("contains {}", graph_[id].op));
+        if (is_unfit(node)) give_up(group, formatted("contains {}", node.op));
       }
     }
     group.nodes.insert(group.nodes.end(), group.structure.begin(), group.structure.end());

@@ -77,6 +77,11 @@ Tracer::Tracer(const Graph& graph, ir::Builder& builder, const Tensors& argument
 
 Trace Tracer::run() {
   trace_nodes(-1, root_, std::vector<bool>(graph_.size(), true));
+  for (int id : graph_.order()) {
+    if (graph_[id].op == "_Retval" && !graph_[id].guard.empty()) {
+      throw Unsupported("a result exists on one side of a conditional only");
+    }
+  }
   Trace trace{.checks = root_.checks(), .draws = draws_};
   for (const auto& [index, output] : outputs_) trace.outputs.push_back(output);
   for (int i = 0; i < std::ssize(variables_); ++i) {
