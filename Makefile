@@ -81,6 +81,8 @@ $(VENV)/requirements.txt: pyproject.toml
 	test -x "$(BIN)/python" || $(PYTHON) -m venv "$(VENV)"
 	"$(BIN)/python" scripts/requirements.py >"$@.new"
 	"$(BIN)/python" -m pip install --disable-pip-version-check --requirement "$@.new"
+# Keras 2, for the tests. It would bring the CUDA build of TensorFlow along.
+	"$(BIN)/python" -m pip install --disable-pip-version-check --no-deps tf-keras
 	@mv "$@.new" "$@"
 
 build-packages test-packages lint-packages:

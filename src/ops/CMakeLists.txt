@@ -11,6 +11,7 @@ sterling_library(sterling_ops OBJECT
   ctc.cc
   diagonals.cc
   einsum.cc
+  factorisation.cc
   image_layout.cc
   indexing.cc
   joining.cc

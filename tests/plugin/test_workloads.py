@@ -1,24 +1,38 @@
 """Whole Keras programs give the CPU's answers, and a steady step stays on the device."""
 
-import os
+import multiprocessing
 
 import pytest
-from observing import python
 
 import accept
+import reported
+from workloads import WORKLOADS
 
-WORKLOADS = [
-    "mlp",
-    "mlp_sgd",
-    "multilabel",
-    "resnet50_infer",
-    "resnet50_train",
-    "mobilenet_v3_small",
-    "gan",
-]
+
+@pytest.fixture(scope="module")
+def without_device():
+    """Calls functions in a process with no GPU, where Keras does not choose its cuDNN ops."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STERLING_ENGINE", "off")
+        pool = multiprocessing.get_context("spawn").Pool(1)
+    with pool:
+        yield lambda function, *arguments: pool.apply_async(function, arguments).get(timeout=600)
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
-def test_workload(name):
-    done = python(accept.__file__, "--engine", os.environ["STERLING_ENGINE"], "--resident", name)
-    assert done.returncode == 0, done.stdout + done.stderr
+def test_workload(name, without_device):
+    expected = without_device(accept.record_workload, name)
+    actual = accept.record_workload(name)
+    assert expected["devices"] == {"CPU:0"}
+    assert accept.workload_faults(actual, expected, resident=True) == []
+    assert actual["fallbacks"] == []
+    assert actual["launches"] > 0
+
+
+@pytest.mark.parametrize("name", [case.__name__ for case in reported.CASES])
+def test_reported_fault(name, without_device):
+    expected = without_device(accept.record_case, name, reported.__file__)
+    actual = accept.record_case(name, reported.__file__)
+    assert accept.case_faults(actual, expected) == []
+    assert actual["fallbacks"] == []
+    assert actual["launches"] > 0

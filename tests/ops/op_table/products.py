@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Linear algebra."""
 
 import tensorflow as tf
 
@@ -68,7 +68,13 @@ def bad_equations(d):
     ]
 
 
+def factorised(d):
+    triangular = d.of([[2, 1, 3], [0, -1, 4], [0, 0, 0]])
+    return [S(d(2, 21, 6)), S(d(4, 7)), S(d(7, 3), full_matrices=True), S(triangular), S(d(0, 3))]
+
+
 CASES = [
+    Case("Qr", ("float32", "float64"), factorised, summed(4), lambda d: [S(d(3)).refused("[3]")]),
     Case(
         "MatMul",
         (*FLOATS, "int32", "int64"),
