@@ -1,9 +1,10 @@
 """Times the full-size workloads on Sterling and on its peers, in one run on one machine.
 
-    steps.py [--against cpu,torch,jax] NAME ...
+    steps.py [--against cpu,torch,jax,warm] NAME ...
 
 Each measurement has a process of its own. Sterling's first step must agree with the CPU's
 before its time counts. The peers are Keras on PyTorch or JAX with CUDA, with TF32 off.
+Sterling starts with no cached pipelines, and `warm` is Sterling again with those that it left.
 """
 
 import argparse
@@ -24,8 +25,11 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "accep
 
 MATMUL = "matmul_4096"
 PEER = {"STERLING_ENGINE": "off"}
+# Without the drivers' own caches, so that only Sterling's counts.
+OURS = {"__GL_SHADER_DISK_CACHE": "0", "MESA_SHADER_CACHE_DISABLE": "true"}
 ENVIRONMENTS = {
-    "sterling": {},
+    "sterling": OURS,
+    "warm": OURS,
     "cpu": PEER,
     "torch": PEER | {"KERAS_BACKEND": "torch", "NVIDIA_TF32_OVERRIDE": "0"},
     "jax": PEER | {"KERAS_BACKEND": "jax", "JAX_DEFAULT_MATMUL_PRECISION": "highest"},
@@ -58,17 +62,19 @@ def matmul_step(repeats: int) -> Callable[[int], Outputs]:
 
 
 def counters(side: str) -> dict[str, int]:
-    if side != "sterling":
+    if ENVIRONMENTS[side] is not OURS:
         return {}
     import sterling
 
     stats = sterling.stats()
-    totals = {name: getattr(stats, name) for name in ("launches", "dispatches", "host_syncs")}
+    totals = {
+        name: getattr(stats, name) for name in ("launches", "dispatches", "compiles", "host_syncs")
+    }
     return totals | {"fallbacks": sum(stats.fallbacks.values())}
 
 
 def peak_bytes(side: str) -> int:
-    if side == "sterling":
+    if ENVIRONMENTS[side] is OURS:
         import sterling
 
         return sterling.stats().peak_bytes
@@ -101,15 +107,14 @@ def measure(name: str, side: str) -> Measurement:
     return Measurement(first_outputs, first_seconds, median, peak_bytes(side), per_step)
 
 
-def measure_apart(name: str, side: str) -> Measurement:
-    with tempfile.TemporaryDirectory() as folder:
-        record = Path(folder) / "record"
-        command = [sys.executable, __file__, name, "--side", side, "--record", str(record)]
-        env = os.environ | ENVIRONMENTS[side]
-        done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
-        if done.returncode:
-            raise RuntimeError(" ".join(done.stderr.split())[-300:])
-        return Measurement(**pickle.loads(record.read_bytes()))
+def measure_apart(name: str, side: str, folder: Path) -> Measurement:
+    record = folder / f"{side}.pickle"
+    command = [sys.executable, __file__, name, "--side", side, "--record", str(record)]
+    env = os.environ | ENVIRONMENTS[side] | {"XDG_CACHE_HOME": str(folder)}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise RuntimeError(" ".join(done.stderr.split())[-300:])
+    return Measurement(**pickle.loads(record.read_bytes()))
 
 
 def disagreements(ours: Outputs, cpu: Outputs) -> list[str]:
@@ -125,7 +130,7 @@ def disagreements(ours: Outputs, cpu: Outputs) -> list[str]:
 
 def describe(side: str, result: Measurement, ours: Measurement | None) -> str:
     facts = [f"{1e3 * result.step_seconds:9.2f} ms"]
-    if ours and side != "sterling":
+    if ours and ENVIRONMENTS[side] is not OURS:
         facts.append(f"Sterling is {result.step_seconds / ours.step_seconds:.2f} times as fast")
     facts.append(f"first step {result.first_seconds:.1f} s")
     if result.peak_bytes:
@@ -137,11 +142,12 @@ def describe(side: str, result: Measurement, ours: Measurement | None) -> str:
 def compare(name: str, peers: list[str]) -> bool:
     """Prints one workload's figures. Returns whether Sterling ran it, and rightly."""
     results, faults = {}, {}
-    for side in ["sterling", *peers]:
-        try:
-            results[side] = measure_apart(name, side)
-        except RuntimeError as error:
-            faults[side] = f"failed: {error}"
+    with tempfile.TemporaryDirectory() as folder:
+        for side in ["sterling", *peers]:
+            try:
+                results[side] = measure_apart(name, side, Path(folder))
+            except RuntimeError as error:
+                faults[side] = f"failed: {error}"
     if {"sterling", "cpu"} <= results.keys():
         wrong = disagreements(results["sterling"].first_outputs, results["cpu"].first_outputs)
         if wrong:

@@ -116,6 +116,13 @@ bool Expressions::is_in_memory(NodeId id, int fusion) const {
 }
 
 Ref Expressions::read(const Place& place, NodeId id, const Affine& index) {
+  // Equal constants are one node, but a kernel's code must not depend on which sizes are equal.
+  NodeId origin = id;
+  while (is_strided_view(program_[origin].prim)) origin = program_[origin].operands[0];
+  if (program_[origin].operands.empty() && !is_in_memory(origin, place.fusion) &&
+      !is_in_memory(id, place.fusion)) {
+    return compute(place, id, index);
+  }
   return place.formula.remember(id, index, place.guard, [&] {
     if (!is_in_memory(id, place.fusion)) return compute(place, id, index);
     return place.formula.load(array_of(id), index, place.guard);

@@ -101,6 +101,8 @@ Ref Formula::value_of(const Digit& digit) {
 }
 
 Ref Formula::value_of(const Affine& affine) {
+  if (general_terms_ == Ints{0} && affine == Affine::count(0, groups_[0].size))
+    return groups_[0].count;
   if (is_general()) return sum_of(affine, general_terms_);
   const auto found = affines_.find(affine);
   return found != affines_.end() ? found->second : affines_[affine] = sum_of(affine, {});

@@ -6,9 +6,10 @@ namespace sterling::vulkan {
 
 void plan_map(Planner& planner, std::string name, int64_t count, const Affine& index,
               const std::function<Refs(Formula&)>& results, const Sink& sink) {
-  const int width = planner.generalises(count) ? 1 : lanes_for(count);
+  const bool is_general = planner.generalises(count);
+  const int width = is_general ? 1 : lanes_for(count);
   planner.launch_each(std::move(name), count / width, [&](Kernel& kernel, Value thread) {
-    Formula formula(kernel, {count}, 0, width);
+    Formula formula(kernel, {count}, 0, width, is_general ? Ints{0} : Ints());
     sink(formula, results(formula), index, {});
     Frame(formula, {thread * width}).run_stores();
   });
