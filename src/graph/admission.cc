@@ -32,12 +32,14 @@ class Admitter {
         shape_of_(shape_of),
         result_{std::vector<std::string>(graph.size()), std::vector<bool>(graph.size())},
         is_scheduled_(graph.size()),
+        follows_scalar_argument_(graph.size()),
         is_volatile_(graph.size()) {}
 
   Admission run() {
     for (int id : graph_.order()) {
       result_.is_foldable[id] = is_foldable(id);
       is_scheduled_[id] = result_.is_foldable[id] || is_scheduled(id);
+      follows_scalar_argument_[id] = result_.is_foldable[id] && follows_scalar_argument(id);
       result_.refusals[id] = refusal(id);
       note_sizes(id);
       const Node& node = graph_[id];
@@ -99,6 +101,22 @@ class Admitter {
     return is_pure(node) && all_inputs(node, is_scheduled_);
   }
 
+  bool follows_scalar_argument(int id) const {
+    const Node& node = graph_[id];
+    if (node.op == "_Arg") return shape_of_(node, 0) == Shape();
+    return !reads_only_shapes(node.op) &&
+           std::any_of(node.inputs.begin(), node.inputs.end(),
+                       [&](Edge input) { return follows_scalar_argument_[input.node]; });
+  }
+
+  // As in data[step * size : (step + 1) * size], which would make a new program of each step.
+  bool slices_by_argument(const Node& node) const {
+    if (!is_one_of(node.op, {"Slice", "StridedSlice", "StridedSliceGrad"})) return false;
+    const std::vector<int> inputs = traced_inputs(node);
+    return std::any_of(inputs.begin(), inputs.end(),
+                       [&](int i) { return follows_scalar_argument_[node.inputs[i].node]; });
+  }
+
   Edge variable_of(const Node& node) const {
     Edge handle = node.inputs[0];
     while (is_one_of(graph_[handle.node].op, {"Enter", "Identity", "Switch"})) {
@@ -147,10 +165,14 @@ class Admitter {
     if (!may_move && lowering == nullptr) return "its op has no lowering";
     if (lowering != nullptr && lowering->has_dynamic_size) return "its size depends on data";
     if (lowering != nullptr && lowering->runs_alone) return "its data may send it to the CPU";
-    if (!may_move && !is_on_device(node)) return "it is not placed on the device";
+    const bool is_plain_copy =
+        node.op == "Identity" && node.guard.empty() && dtype_of(graph_.type_of({id}));
+    if ((!may_move || is_plain_copy) && !is_on_device(node))
+      return "it is not placed on the device";
     if (!has_traceable_types(node)) return "it has a type that programs lack";
     if (has_volatile_input(node)) return "the size of an input depends on data";
     if (has_shape_from_data(node)) return "a shape, an index or a loop's length depends on data";
+    if (slices_by_argument(node)) return "an argument moves it from call to call";
     if (node.op == "Merge" && graph_.variable_at(id) == nullptr &&
         (!graph_.first_branch_of(id) || uses_value_index(id))) {
       return "it does not end a simple conditional";
@@ -191,6 +213,7 @@ class Admitter {
   const ShapeOracle& shape_of_;
   Admission result_;
   std::vector<bool> is_scheduled_;
+  std::vector<bool> follows_scalar_argument_;
   std::vector<bool> is_volatile_;
   std::set<int64_t> steady_sizes_;
   std::set<Edge> read_variables_;
@@ -199,6 +222,12 @@ class Admitter {
 }  // namespace
 
 Admission admit(const Graph& graph, const ShapeOracle& shape_of) {
+  std::set<std::string_view> tasks;
+  for (int id = 0; id < graph.size(); ++id) {
+    const std::string_view device = graph[id].device;
+    if (device.starts_with("/job:")) tasks.insert(device.substr(0, device.find("/device:")));
+  }
+  if (tasks.size() > 1) throw Unsupported("the graph spans several tasks");
   return Admitter(graph, shape_of).run();
 }
 

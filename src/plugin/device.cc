@@ -96,7 +96,7 @@ std::vector<DataPtr> Device::launch(const Executable& executable, std::span<cons
     outputs.push_back(buffer ? std::make_shared<Data>(std::move(buffer)) : nullptr);
   }
   // A program's results come before its variables' new values, and are the likelier to be read.
-  for (auto output = outputs.rbegin(); output != outputs.rend(); ++output) note_if_tiny(*output);
+  std::for_each(outputs.rbegin(), outputs.rend(), [&](const auto& each) { note_if_tiny(each); });
   ++launches_;
   return outputs;
 }

@@ -86,7 +86,8 @@ void Unit::compile() const {
 std::string Unit::describe() const {
   const std::lock_guard lock(mutex_);
   const std::string schedule = executable_ ? executable_->describe() : "";
-  return "\nprogram:\n" + to_string(program_) + (schedule.empty() ? "" : "\nschedule:\n" + schedule);
+  return "\nprogram:\n" + to_string(program_) +
+         (schedule.empty() ? "" : "\nschedule:\n" + schedule);
 }
 
 Unit::Results Unit::run(std::span<const Value> inputs) const {

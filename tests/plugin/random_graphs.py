@@ -72,7 +72,9 @@ class Program:
 
 
 def arithmetic(p, a, b, _):
-    return tf.tanh(p.pick([tf.add, tf.subtract, tf.multiply, tf.math.squared_difference])(a, b))
+    # Never x + x: in a loop, TensorFlow's own optimizer can turn that into a node that never runs.
+    combine = p.pick([tf.add, tf.subtract, tf.multiply, tf.math.squared_difference])
+    return tf.tanh(combine(a, b / 2))
 
 
 def unary(p, a, _b, _):

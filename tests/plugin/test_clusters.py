@@ -156,6 +156,18 @@ def test_a_size_that_depends_on_data_compiles_no_cluster_again(dumped):
     assert dumped("cluster").count("program:") == 2
 
 
+def test_a_batch_chosen_by_an_argument_compiles_the_step_once(dumped):
+    data = normal(40, 3)
+
+    def program():
+        table = tf.constant(data)
+        step = tf.function(lambda i: tf.reduce_sum(tf.exp(table[4 * i : 4 * i + 4]) * 2))
+        return [step(tf.constant(i)) for i in range(10)]
+
+    assert_as_on_cpu(program)
+    assert dumped("cluster").count("= exp") == 1
+
+
 def test_ever_new_shapes_stop_being_compiled(dumped):
     function = tf.function(lambda x: tf.reduce_sum(x + x), [tf.TensorSpec([None])])
     assert [float(function(np.ones(n, "f"))) for n in range(1, 100)] == list(range(2, 200, 2))
