@@ -11,9 +11,10 @@ import shlex
 import shutil
 import subprocess
 import sys
-import tomllib
 import zipfile
 from pathlib import Path
+
+import tomllib
 
 ROOT = Path(__file__).resolve().parent.parent
 # These alone are borrowed from /usr/include, whose other headers are Linux's own.
@@ -67,8 +68,9 @@ def mlx_requirement() -> str:
     return next(line.split(";")[0] for line in dependencies if line.startswith("mlx-metal"))
 
 
-def exports_of(library: Path) -> list[str]:
-    return re.findall(r"^0x\w+ +_(\S+)", run("llvm-objdump", "-m", "--exports-trie", library), re.M)
+def symbols_of(library: Path, which: str) -> list[str]:
+    names = run("llvm-nm", "--extern-only", "--just-symbol-name", which, library).split()
+    return [name.removeprefix("_") for name in names]
 
 
 def unpack(requirement: str, mac: Mac, folder: Path, keep: str) -> Path:
@@ -90,7 +92,7 @@ def unpack(requirement: str, mac: Mac, folder: Path, keep: str) -> Path:
             is_kept = re.match(keep, name)
             if is_library or is_kept:
                 path = Path(archive.extract(name, target))
-                exports += exports_of(path) if is_library else []
+                exports += symbols_of(path, "--defined-only") if is_library else []
                 if not is_kept:
                     path.unlink()
     wheel.unlink()
@@ -158,8 +160,8 @@ class CrossBuild:
         for library in libraries:
             strings = run("llvm-objdump", "-m", "--section=__TEXT,__cstring", library).split()
             needed |= set(filter(LOOKED_UP.fullmatch, strings))
-            imports = run("llvm-nm", "--undefined-only", "--just-symbol-name", library).split()
-            needed |= {name[1:] for name in imports if re.search("mlx4core|^_TFE?_", name)}
+            imports = symbols_of(library, "--undefined-only")
+            needed |= {name for name in imports if re.search("mlx4core|^TFE?_", name)}
         exported = {name for w in self.wheels for name in (w / "exports").read_text().split()}
         if missing := sorted(needed - exported):
             raise CheckError(f"the wheels for {self.mac.processor} lack {', '.join(missing)}")

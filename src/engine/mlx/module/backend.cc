@@ -98,12 +98,13 @@ class MlxBackend : public Backend {
  public:
   MlxBackend() {
     session_->thread.call([this] {
-      // Both are on by default, and cost float32 three to four of its seven digits. As these are
-      // set for our thread alone, a program that uses MLX itself is not affected.
-      settings_.emplace(mx::config::ConfigDict{{"MLX_ENABLE_TF32", 0}, {"MLX_CONV_WINOGRAD", 0}});
       describe(kDevice);
       session_->queue.emplace(mx::new_stream(kDevice));
       if (info_.is_software) flush_denormals_on(session_->queue->stream());
+      // Both are on by default, and cost float32 three to four of its seven digits. As these are
+      // set for our thread alone, a program that uses MLX itself is not affected. They
+      // come last, since only this thread may undo them.
+      settings_.emplace(mx::config::ConfigDict{{"MLX_ENABLE_TF32", 0}, {"MLX_CONV_WINOGRAD", 0}});
     });
   }
 
