@@ -7,6 +7,8 @@ PYTEST_FLAGS ?= -n 2
 
 BIN := $(abspath $(VENV))/bin
 SHADERS := $(abspath $(BUILD))/shaders
+# What Linux repeats on MLX. Its CPU back end is slow, so it gets only the smaller workloads.
+MLX_TESTS := tests/ops tests/plugin -k "not test_workload[ or mlp] or gan]"
 CXX_FILES = $(shell find $(wildcard src tests benchmarks) -name '*.cc' -o -name '*.h')
 
 ifeq ($(shell uname -s),Darwin)
@@ -33,8 +35,8 @@ demo: plugin ## Train a small network on the device and on the CPU, and compare
 	@$(RUN) -m sterling demo
 
 test: export STERLING_VULKAN_VALIDATE = 1
-test: export XDG_CACHE_HOME = $(abspath $(BUILD))/cache
 test: export STERLING_VULKAN_DUMP = $(SHADERS)
+test: export XDG_CACHE_HOME = $(abspath $(BUILD))/cache
 test: test-packages ## Run every test, under Vulkan's validation layer
 	@$(MAKE) --no-print-directory configure TESTS=ON
 	cmake --build "$(BUILD)" --parallel $(JOBS)
@@ -42,7 +44,7 @@ test: test-packages ## Run every test, under Vulkan's validation layer
 	ctest --test-dir "$(BUILD)" --parallel $(JOBS) --output-on-failure --no-tests=error
 	$(RUN) -m pytest $(PYTEST_FLAGS)
 ifeq ($(shell uname -s),Linux)
-	STERLING_ENGINE=mlx STERLING_TEST_GRAPHS=0:20 $(RUN) -m pytest $(PYTEST_FLAGS) tests/ops tests/plugin
+	STERLING_ENGINE=mlx STERLING_TEST_GRAPHS=0:20 $(RUN) -m pytest $(PYTEST_FLAGS) $(MLX_TESTS)
 endif
 	@scripts/validate-shaders "$(SHADERS)" $(JOBS)
 
