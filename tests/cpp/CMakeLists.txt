@@ -42,7 +42,9 @@ sterling_test(engine_tests
   conformance/views_test.cc
   conformance/windows_test.cc)
 target_link_libraries(engine_tests PRIVATE sterling_host sterling_vulkan)
-sterling_run(engines engine_tests -*/mlx_fused)
+# In two parts, so that they run side by side.
+sterling_run(engines engine_tests -*/mlx_fused:*/vulkan)
+sterling_run(engines_vulkan engine_tests */vulkan)
 
 sterling_test(vulkan_tests vulkan/pipeline_store_test.cc vulkan/plan_test.cc vulkan/running_test.cc)
 target_link_libraries(vulkan_tests PRIVATE sterling_vulkan)

@@ -76,7 +76,11 @@ def check_sample(case, sample):
     ("case", "dtype"),
     [pytest.param(c, dtype, id=f"{c.op}-{dtype}") for c in CASES for dtype in c.dtypes],
 )
-def test_results(case, dtype):
+def test_results(case, dtype, request):
+    if case.op.startswith("CudnnRNN") and (dtype, sterling.device().engine) == ("float64", "mlx"):
+        reason = "Metal has no float64, and the CPU has no kernel to fall back to"
+        known = pytest.mark.xfail(reason=reason, raises=tf.errors.NotFoundError, strict=True)
+        request.applymarker(known)
     samples = case.samples(Draw(dtype))
     for sample in samples if dtype == case.dtypes[0] else samples[: case.for_every_dtype]:
         check_sample(case, sample)
