@@ -26,6 +26,24 @@ quantised type, with a type that the engine lacks, or with one of these rare for
 | `Einsum` | a label that repeats in the output |
 | `ScatterNd`, `TensorScatter*`, `ResourceScatterNd*` | indices of rank 1 |
 | random numbers | the ThreeFry algorithm |
+| `NonMaxSuppression*` | more than 4096 boxes to keep |
+| `CTCLoss` | `preprocess_collapse_repeated=True` |
+| `DynamicStitch` | more than 256 rows |
+| `ResourceSparseApply*` | an index that repeats (optimizers merge those first) |
+
+`Where`, `Unique*`, `NonMaxSuppression*` and `CTCGreedyDecoder` wait for the device once, to learn
+the size of their results.
+
+## CudnnRNN
+
+These ops have no CPU kernel. They take LSTM, GRU and plain cells, stacked and bidirectional, with
+lengths and in either time layout. `num_proj`, `skip_input` and dropout between stacked layers raise
+`UnimplementedError`; Keras uses none of them.
+
+GRU gates are read in the order update, reset, candidate, which is how Keras packs them on a
+TensorFlow built without CUDA. A SavedModel exported from a CUDA build has the first two swapped,
+and nothing in it says so: **its GRU layers give wrong results here**. Load the `.keras` file
+instead, or export with `use_cudnn=False`.
 
 ## Where the device differs from the CPU
 
@@ -35,10 +53,14 @@ quantised type, with a type that the engine lacks, or with one of these rare for
   gives all of it to every tied element.
 - A NaN always shows in the result of `MaxPool`, of a scattered minimum or maximum, and of
   `ClipByValue` with a NaN bound. The CPU's kernels drop it on some processors.
+- `CropAndResizeGradImage` gives the same sums every time. The CPU's kernel loses updates in a race
+  between its threads, unless op determinism is on; set `TF_NUM_INTRAOP_THREADS=1` to compare.
+- `CombinedNonMaxSuppression` breaks ties by class and then by box, and `TopKV2` ranks NaN first.
+  The CPU's order is arbitrary in both.
 - Casting a float to an integer that cannot hold it is undefined on the CPU, and may differ here.
 - Uniform and integer random numbers have the CPU's bits. Normal ones agree to rounding.
-- A bad index, a bad label or an integer division by zero raises `InvalidArgumentError` when a
-  result that depends on it is read.
+- A bad index, a bad label or an integer division by zero raises its error when a result that
+  depends on it is read.
 
 ## Adding an op
 

@@ -14,6 +14,8 @@ def without_device():
     """Calls functions in a process with no GPU, where Keras does not choose its cuDNN ops."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("STERLING_ENGINE", "off")
+        # With more threads, the CPU's CropAndResizeGradImage loses updates in a race.
+        patch.setenv("TF_NUM_INTRAOP_THREADS", "1")
         pool = multiprocessing.get_context("spawn").Pool(1)
     with pool:
         yield lambda function, *arguments: pool.apply_async(function, arguments).get(timeout=600)
