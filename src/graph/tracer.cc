@@ -43,9 +43,11 @@ std::vector<ops::Input> inputs_in(const Scope& scope, const LoweredNode& node,
 std::optional<std::vector<Literal>> try_folding(const LoweredNode& node, const Tensors& tensors) {
   ir::Builder scratch;
   Tensors copies;
+  bool has_host_value = false;
   for (const Tensor& tensor : tensors) {
     const Literal* value = literal_of(tensor);
     if (value == nullptr || !is_shape_like(value->type())) return std::nullopt;
+    has_host_value |= node.needs_host_value(static_cast<int>(copies.size()));
     copies.push_back(scratch.constant(*value));
   }
   const Trace trace = node.trace(scratch, inputs_in(Scope(scratch), node, copies));
@@ -53,6 +55,11 @@ std::optional<std::vector<Literal>> try_folding(const LoweredNode& node, const T
   for (const ops::Check& check : trace.checks) wanted.push_back(check.witness);
   const ir::Program program = scratch.finish(wanted);
   if (!is_shape_arithmetic(program) || !trace.updates.empty()) return std::nullopt;
+  // A range or a fill would be folded only when short, and the program's form would vary with it.
+  const auto is_generated = [&](const ir::Node& each) {
+    return each.prim == ir::Prim::iota || (each.prim == ir::Prim::broadcast && has_host_value);
+  };
+  if (std::any_of(program.nodes.begin(), program.nodes.end(), is_generated)) return std::nullopt;
   std::vector<Literal> values = host::evaluate(program, {});
   for (; values.size() > trace.outputs.size(); values.pop_back()) {
     if (values.back().integer(0) != ops::Check::kPassed) return std::nullopt;
@@ -131,7 +138,13 @@ Items Tracer::trace_node(int id, Scope& scope) {
     return value ? Items{root_.constant(std::move(*value))} : Items();
   }
   if (node.op == "Merge") return {trace_merge(id, scope)};
-  if (node.op == "Switch") return Items(2, item_at(node.inputs[0]));
+  if (node.op == "Switch") {
+    const Edge predicate = graph_.through_identities(node.inputs[1]);
+    if (auto known = fold(as<Tensor>(item_at(predicate)))) {
+      items_[predicate.node][predicate.port] = root_.constant(std::move(*known));
+    }
+    return Items(2, item_at(node.inputs[0]));
+  }
   if (is_one_of(node.op, {"Enter", "Identity", "LoopCond", "NextIteration"})) {
     return {item_at(node.inputs[0])};
   }

@@ -52,14 +52,19 @@ NodeKernel::NodeKernel(graph::NodeDef node)
 
 void NodeKernel::compute(KernelCall& call) const {
   call.gather_inputs(variable_count_, locks_exclusively_);
-  if (lowered_ && run_lowered(call)) return;
+  if (lowered_ && run_lowered(call, Unit::Place::device)) return;
   if (lowered_ || node_.op->is_stateful || !is_shape_arithmetic(call)) {
     runtime().device.count_fallback(node_.op->name);
   }
-  run_on_cpu(node_, instance_, call);
+  try {
+    run_on_cpu(node_, instance_, call);
+  } catch (const Error& error) {
+    const bool cpu_has_no_kernel = static_cast<TF_Code>(error.code()) == TF_NOT_FOUND;
+    if (!cpu_has_no_kernel || !lowered_ || !run_lowered(call, Unit::Place::host)) throw;
+  }
 }
 
-bool NodeKernel::run_lowered(KernelCall& call) const {
+bool NodeKernel::run_lowered(KernelCall& call, Unit::Place place) const {
   std::string key = signature_;
   std::vector<Value> values;
   values.reserve(call.inputs().size());
@@ -85,7 +90,7 @@ bool NodeKernel::run_lowered(KernelCall& call) const {
 
   Unit::Results results;
   try {
-    results = unit->run(values);
+    results = unit->run(values, place);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::unimplemented) throw;
     return false;

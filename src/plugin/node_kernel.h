@@ -20,7 +20,7 @@ class NodeKernel {
   void compute(KernelCall& call) const;
 
  private:
-  bool run_lowered(KernelCall& call) const;
+  bool run_lowered(KernelCall& call, Unit::Place place) const;
   UnitCache::Entry trace(const KernelCall& call, const std::vector<bool>& is_fill) const;
 
   graph::NodeDef node_;

@@ -90,8 +90,8 @@ std::string Unit::describe() const {
          (schedule.empty() ? "" : "\nschedule:\n" + schedule);
 }
 
-Unit::Results Unit::run(std::span<const Value> inputs) const {
-  const std::vector<DataPtr> computed = compute(inputs);
+Unit::Results Unit::run(std::span<const Value> inputs, Place place) const {
+  const std::vector<DataPtr> computed = compute(inputs, place);
   const auto data_of = [&](const Source& source) {
     if (const auto* passed = std::get_if<Passed>(&source)) return inputs[passed->input].data;
     if (const auto* result = std::get_if<Computed>(&source)) return computed[result->output];
@@ -130,13 +130,14 @@ void Unit::trim(Value& output, Type& type, DataPtr rows) const {
   output = kept.size == 0 ? Value{} : device_.join({&kept, 1});
 }
 
-std::vector<DataPtr> Unit::compute(std::span<const Value> inputs) const {
+std::vector<DataPtr> Unit::compute(std::span<const Value> inputs, Place place) const {
   if (program_.outputs.empty()) return {};
   std::vector<DataPtr> arguments;
   arguments.reserve(read_inputs_.size());
   for (size_t input : read_inputs_) arguments.push_back(inputs[input].data);
   const auto is_on_host = [](const DataPtr& data) { return data->is_on_host(); };
-  if (is_shape_arithmetic_ && std::all_of(arguments.begin(), arguments.end(), is_on_host)) {
+  if (place == Place::host ||
+      (is_shape_arithmetic_ && std::all_of(arguments.begin(), arguments.end(), is_on_host))) {
     return evaluate_on_host(arguments);
   }
   if (is_fill_) return {symbolic_fill(arguments)};
@@ -157,7 +158,10 @@ DataPtr Unit::symbolic_fill(const std::vector<DataPtr>& inputs) const {
 std::vector<DataPtr> Unit::evaluate_on_host(std::span<const DataPtr> inputs) const {
   std::vector<Literal> literals;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    literals.emplace_back(program_.inputs[i], inputs[i]->host_bytes());
+    Bytes bytes(inputs[i]->size());
+    const Piece whole{{inputs[i]}, 0, bytes.size()};
+    device_.read({&whole, 1}, bytes.data());
+    literals.emplace_back(program_.inputs[i], bytes);
   }
   std::vector<DataPtr> outputs;
   for (const Literal& output : host::evaluate(program_, literals)) {

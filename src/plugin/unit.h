@@ -15,6 +15,9 @@ namespace sterling::plugin {
 
 class Unit : public std::enable_shared_from_this<Unit> {
  public:
+  // The host is a last resort, for work that both the engine and the CPU turn down.
+  enum class Place : uint8_t { device, host };
+
   struct Results {
     std::vector<Value> outputs;
     std::vector<Type> types;     // of the outputs, after any trimming
@@ -34,7 +37,7 @@ class Unit : public std::enable_shared_from_this<Unit> {
   std::string describe() const;
 
   // Takes a value for each input of the builder. Throws Unsupported if the engine does.
-  Results run(std::span<const Value> inputs) const;
+  Results run(std::span<const Value> inputs, Place place = Place::device) const;
 
  private:
   // Where a result comes from: an input, an output of the program, or a constant.
@@ -54,7 +57,7 @@ class Unit : public std::enable_shared_from_this<Unit> {
   Source source_of(ir::Tensor tensor, ir::Tensors& computed) const;
   void drop_unread_inputs();
   void trim(Value& output, Type& type, DataPtr rows) const;
-  std::vector<DataPtr> compute(std::span<const Value> inputs) const;
+  std::vector<DataPtr> compute(std::span<const Value> inputs, Place place) const;
   DataPtr symbolic_fill(const std::vector<DataPtr>& inputs) const;
   std::vector<DataPtr> evaluate_on_host(std::span<const DataPtr> inputs) const;
   const Executable& executable() const;
