@@ -7,6 +7,7 @@ sterling_library(sterling_vulkan STATIC
   codegen/batching.cc
   codegen/expressions.cc
   codegen/formula.cc
+  codegen/in_place.cc
   codegen/kernel.cc
   codegen/placement.cc
   codegen/planner.cc
@@ -43,6 +44,7 @@ sterling_library(sterling_vulkan STATIC
   spirv/module.cc
   spirv/shader.cc
   spirv/value.cc
+  undo.cc
   vulkan_engine.cc)
 target_link_libraries(sterling_vulkan PUBLIC
   sterling_engine sterling_rewrite sterling_spirv_headers sterling_volk sterling_vulkan_headers

@@ -1,6 +1,7 @@
 #include "engine/vulkan/compiler.h"
 
 #include "engine/vulkan/codegen/batching.h"
+#include "engine/vulkan/codegen/in_place.h"
 #include "engine/vulkan/kernels/anchors.h"
 #include "engine/vulkan/kernels/map.h"
 #include "engine/vulkan/kernels/reduce.h"
@@ -24,7 +25,8 @@ class Compiler {
   }
 
   // An output may share its buffer with an input, a constant or another output.
-  Plan plan() && {
+  Plan plan(bool in_place) && {
+    if (in_place) sparse_updates_ = find_sparse_updates(program_);
     for (NodeId output : program_.outputs) add_output(expressions_.array_of(output).buffer);
     return finish();
   }
@@ -74,7 +76,9 @@ class Compiler {
       case Prim::concat: return plan_concat(anchor);
       case Prim::reduce: return plan_reduce(anchor, number);
       case Prim::scan: return plan_scan(anchor);
-      case Prim::scatter: return plan_scatter(anchor);
+      case Prim::scatter:
+        if (!sparse_updates_.contains(fusion.anchors[0])) return plan_scatter(anchor);
+        return plan_sparse_update(anchor, expressions_.array_of(fusion.anchors[0]));
       case Prim::matmul: return plan_matmul(anchor);
       case Prim::conv: return plan_conv(anchor);
       case Prim::conv_input_grad: return plan_conv_input_grad(anchor);
@@ -138,13 +142,20 @@ class Compiler {
   Planner planner_;
   Expressions expressions_;
   std::vector<std::function<void()>> copies_;
+  std::set<NodeId> sparse_updates_;
 };
 
 }  // namespace
 
-Plan plan_program(const ir::Program& program, const Capabilities& device, Fit fit) {
-  Plan plan = Compiler(program, device, fit).plan();
+Plan plan_program(const ir::Program& program, const Capabilities& device, Fit fit, bool in_place) {
+  Plan plan = Compiler(program, device, fit).plan(in_place);
   batch_steps(plan);
+  if (plan.sparse_updates.empty()) return plan;
+  const int last_level = plan.steps.back().level + 1;
+  for (Step& step : plan.steps) {
+    if (step.is_last) step.level = last_level;
+  }
+  sort_by_level(plan.steps);
   return plan;
 }
 

@@ -6,6 +6,7 @@
 namespace sterling::vulkan {
 
 // Fuses a program and writes its kernels. It needs no device, only the facts about one.
-Plan plan_program(const ir::Program& program, const Capabilities& device, Fit fit);
+Plan plan_program(const ir::Program& program, const Capabilities& device, Fit fit,
+                  bool in_place = true);
 
 }  // namespace sterling::vulkan

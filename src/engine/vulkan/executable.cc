@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/vulkan/memory_plan.h"
+#include "engine/vulkan/undo.h"
 #include "ir/error.h"
 
 namespace sterling::vulkan {
@@ -19,6 +20,15 @@ struct Relocation {
   MemoryPlan::Place place;
 };
 
+// A Plan::SparseUpdate, with allocations in place of buffers.
+struct SparseUpdate {
+  size_t base;
+  size_t result;
+  size_t saved_indices;
+  size_t saved_rows;
+  std::shared_ptr<Undo> undo;
+};
+
 class VulkanExecutable : public Executable {
  public:
   VulkanExecutable(std::shared_ptr<Runtime> runtime, const Plan& plan)
@@ -29,6 +39,13 @@ class VulkanExecutable : public Executable {
     const MemoryPlan memory = plan_memory(plan);
     fresh_bytes_ = memory.fresh_bytes;
     for (BufferId output : plan.outputs) outputs_.push_back(memory.places[output].allocation);
+    outputs_.resize(outputs_.size() - 2 * plan.sparse_updates.size());
+    for (const Plan::SparseUpdate& update : plan.sparse_updates) {
+      const auto place = [&](BufferId buffer) { return memory.places[buffer].allocation; };
+      sparse_updates_.push_back({place(update.base), place(update.result),
+                                 place(update.saved_indices), place(update.saved_rows),
+                                 std::make_shared<Undo>(runtime_, update)});
+    }
     lay_out(plan, memory);
     const auto lock = runtime_->queue.lock();
     for (const auto& [buffer, value] : plan.constants) {
@@ -49,13 +66,27 @@ class VulkanExecutable : public Executable {
       recording_ = queue.record(dispatches_, table_.size());
     }
     for (const Buffer& buffer : allocations) queue.before_reading(buffer);
-    for (size_t bytes : fresh_bytes_) allocations.push_back(queue.allocate(bytes));
+    allocations.resize(given + fresh_bytes_.size());
+    for (const SparseUpdate& update : sparse_updates_) {
+      allocations[update.result] = start_of_result(queue, inputs, inputs[update.base]);
+    }
+    for (size_t i = given; i < allocations.size(); ++i) {
+      if (!allocations[i]) allocations[i] = queue.allocate(fresh_bytes_[i - given]);
+    }
     for (const auto& [at, place] : relocations_) {
       const uint64_t address =
           DeviceStorage::of(allocations[place.allocation]).block().address + place.offset;
       std::memcpy(&table_[at], &address, sizeof(address));
     }
     recording_ ? queue.replay(recording_, table_) : queue.dispatch(dispatches_, table_);
+    for (const SparseUpdate& update : sparse_updates_) {
+      if (allocations[update.result] != inputs[update.base]) continue;
+      allocations[update.result] = queue.take_over(
+          inputs[update.base], [undo = update.undo, indices = allocations[update.saved_indices],
+                                rows = allocations[update.saved_rows]](const Buffer& updated) {
+            return undo->old_value(updated, indices, rows);
+          });
+    }
     for (size_t i = given; i < allocations.size(); ++i) queue.after_writing(allocations[i]);
     queue.keep_busy();
 
@@ -68,6 +99,14 @@ class VulkanExecutable : public Executable {
   std::string describe() const override { return description_; }
 
  private:
+  // A copy is ordered before the update by the barrier after the sorting of its rows.
+  static Buffer start_of_result(Queue& queue, std::span<const Buffer> inputs, const Buffer& base) {
+    if (std::count(inputs.begin(), inputs.end(), base) == 1 && queue.prepare_overwriting(base))
+      return base;
+    const BufferRange whole{base, 0, base->size()};
+    return queue.join({&whole, 1});
+  }
+
   void lay_out(const Plan& plan, const MemoryPlan& memory) {
     const std::vector<VkPipeline> pipelines = runtime_->pipelines.get(plan.modules);
     const uint32_t row = runtime_->device->adapter().capabilities.max_groups_x;
@@ -109,6 +148,7 @@ class VulkanExecutable : public Executable {
   std::vector<size_t> outputs_;  // as allocations
   std::vector<Dispatch> dispatches_;
   std::vector<Relocation> relocations_;
+  std::vector<SparseUpdate> sparse_updates_;
 
   // The queue's lock guards these.
   mutable Bytes table_;

@@ -31,15 +31,29 @@ struct Step {
   // Steps of one module can be one dispatch, with their arguments end to end.
   bool is_batchable = false;
   uint32_t instances = 1;
+  // It overwrites an input, and so must follow all steps that do not.
+  bool is_last = false;
 };
 
 struct Plan {
+  // A scatter that writes only the rows that change. Its result must start as its base: the same
+  // memory, or a copy. It saves those rows, and their int32 indices, in outputs of the plan.
+  struct SparseUpdate {
+    Type type;
+    int64_t count;
+    BufferId base;
+    BufferId result;
+    BufferId saved_indices;
+    BufferId saved_rows;
+  };
+
   std::vector<Spirv> modules;  // all different
   // The program's inputs come first.
   std::vector<size_t> buffer_bytes;
   size_t input_count = 0;
   std::vector<std::pair<BufferId, std::shared_ptr<const Literal>>> constants;
-  std::vector<BufferId> outputs;
+  std::vector<BufferId> outputs;  // the program's, then two for each sparse update
+  std::vector<SparseUpdate> sparse_updates;
   std::vector<Step> steps;  // by level
 };
 

@@ -95,6 +95,81 @@ TEST(Replays, EachSeesItsOwnInputsAndOutlivesTheExecutable) {
   EXPECT_EQ(engine->counters().bytes_in_use, 0);
 }
 
+class SparseUpdates : public ::testing::TestWithParam<Fit> {
+ protected:
+  // Two tables that are updated from what they held, with repeated rows and rows out of range.
+  static ir::Program program() {
+    ir::Builder builder;
+    const Tensor first = builder.input(table());
+    const Tensor second = builder.input(table());
+    const Tensor indices = builder.input({DType::i32, {100}});
+    return builder.finish(
+        {scatter(Combiner::sum, first, indices, gather(second, indices, 0)),
+         scatter(Combiner::last, second, indices + 1, gather(first, indices, 0) + 1)});
+  }
+
+  static Type table() { return {DType::i32, {5000, 8}}; }
+
+  static Literal indices(int64_t seed) {
+    Ints rows;
+    for (int64_t i = 0; i < 100; ++i)
+      rows.push_back(i < 40 ? seed : i * i * (seed + 1) % 5100 - 50);
+    return Literal::of_ints(DType::i32, rows);
+  }
+
+  struct Version {
+    Buffer buffer;
+    Literal expected;
+  };
+
+  Version make(uint64_t seed) {
+    const Literal value = Random(seed).literal(table(), Data::ordinary);
+    return {engine_->upload(value.bytes()), value};
+  }
+
+  std::pair<Version, Version> update(const Version& first, const Version& second, int64_t seed) {
+    const std::vector<Literal> expected =
+        host::evaluate(program(), {first.expected, second.expected, indices(seed)});
+    const std::array inputs = {first.buffer, second.buffer, engine_->upload(indices(seed).bytes())};
+    const std::vector<Buffer> outputs = executable_->run(inputs);
+    EXPECT_EQ(outputs.size(), 2);
+    return {{outputs[0], expected[0]}, {outputs[1], expected[1]}};
+  }
+
+  bool holds(const Version& version) {
+    return bytes_of(*engine_, version.buffer) == version.expected.bytes();
+  }
+  EngineCounters counters() const { return engine_->counters(); }
+
+ private:
+  std::unique_ptr<Engine> engine_ =
+      vulkan::open_engine_on(vulkan::choose_adapter(true), GetParam());
+  std::unique_ptr<Executable> executable_ = engine_->compile(program());
+};
+
+INSTANTIATE_TEST_SUITE_P(, SparseUpdates,
+                         ::testing::Values(Fit::specialised, Fit::general_if_small));
+
+TEST_P(SparseUpdates, CopyNoTableThatIsDropped) {
+  auto tables = std::pair(make(1), make(2));
+  for (int64_t i = 0; i < 5; ++i) tables = update(tables.first, tables.second, i);
+  EXPECT_TRUE(holds(tables.first));
+  EXPECT_TRUE(holds(tables.second));
+  EXPECT_LT(counters().peak_bytes, 3 * table().bytes());
+}
+
+TEST_P(SparseUpdates, LeaveEveryEarlierValueAsItWas) {
+  const Version shared = make(1);
+  std::vector<Version> versions = {shared, shared, make(2)};
+  const std::vector<std::pair<int, int>> picks = {{0, 1}, {3, 4}, {5, 6}, {2, 7},
+                                                  {2, 3}, {9, 9}, {6, 2}};
+  for (const auto& [first, second] : picks) {
+    const auto [a, b] = update(versions[first], versions[second], first + second);
+    versions.insert(versions.end(), {a, b});
+  }
+  for (size_t i = 0; i < versions.size(); ++i) EXPECT_TRUE(holds(versions[i])) << i;
+}
+
 TEST(Memory, RunningOutIsAnErrorThatLosesNothing) {
   vulkan::Adapter adapter = vulkan::choose_adapter(true);
   adapter.max_allocation_bytes = 64 << 20;

@@ -23,7 +23,7 @@ class Scatter {
         columns_(anchor.shape()[1]),
         count_(anchor.shape(1)[0]) {}
 
-  void plan() {
+  void sort_updates() {
     // Indices out of range go to the row after the last.
     const auto row_of = [&](Kernel& kernel, Value number) {
       const Value rows = kernel.uniform(rows_);
@@ -32,6 +32,9 @@ class Scatter {
     };
     keys_ = plan_sort(planner_, 1, count_, row_of);
     if (combiner_ != ir::Combiner::last) plan_tree();
+  }
+
+  void write_all_rows() {
     const int64_t elements = rows_ * columns_;
     const int width = planner_.generalises(elements) ? 1 : lanes_for(columns_);
     planner_.launch_each("scatter", elements / width, [&](Kernel& kernel, Value thread) {
@@ -43,7 +46,62 @@ class Scatter {
     });
   }
 
+  void write_changed_rows(const Array& result) {
+    const Array saved_indices = planner_.temporary(DType::i32, count_);
+    const Array saved_rows = planner_.temporary(anchor_.dtype(), count_ * columns_);
+    for_each_update("scatter (save)", [&](Kernel& kernel, const Place& at) {
+      kernel.when(equal(at.column, 0),
+                  [&] { kernel.write(saved_indices, at.position, {bitcast(at.row, DType::i32)}); });
+      kernel.when(at.is_inside, [&] {
+        kernel.write(saved_rows, at.in_updates,
+                     kernel.read(anchor_.array(0), at.in_table, at.width));
+      });
+    });
+    for_each_update("scatter (in place)", [&](Kernel& kernel, const Place& at) {
+      // The first of a row's updates speaks for all of them.
+      const Value before = row_at(kernel, greater(at.position, 1) - 1);
+      kernel.when(at.is_inside & (equal(at.position, 0) | not_equal(before, at.row)), [&] {
+        kernel.write(result, at.in_table, gather_updates(kernel, at.in_table, at.width));
+      });
+    });
+    Plan& plan = planner_.plan();
+    plan.steps.back().is_last = true;
+    plan.steps.back().is_batchable = false;
+    plan.outputs.insert(plan.outputs.end(), {saved_indices.buffer, saved_rows.buffer});
+    plan.sparse_updates.push_back({anchor_.node.type, count_, anchor_.array(0).buffer,
+                                   result.buffer, saved_indices.buffer, saved_rows.buffer});
+  }
+
  private:
+  // A thread's few columns of one of the sorted updates.
+  struct Place {
+    int width;
+    Value position;
+    Value row;
+    Value column;
+    Value in_updates;
+    Value in_table;
+    Value is_inside;
+  };
+
+  Value row_at(Kernel& kernel, Value position) const {
+    return convert(kernel.read(keys_, position) >> 32, DType::u32);
+  }
+
+  void for_each_update(std::string name, const std::function<void(Kernel&, const Place&)>& body) {
+    const int64_t elements = count_ * columns_;
+    const int width = planner_.generalises(elements) ? 1 : lanes_for(columns_);
+    planner_.launch_each(std::move(name), elements / width, [&](Kernel& kernel, Value thread) {
+      const Divisor columns = kernel.divisor(columns_);
+      const Value element = thread * width;
+      const Value position = columns.quotient(element);
+      const Value column = columns.remainder(element);
+      const Value row = row_at(kernel, position);
+      body(kernel, {width, position, row, column, element,
+                    multiply_add(row, columns.number, column), row < kernel.uniform(rows_)});
+    });
+  }
+
   // Each level totals the whole runs of kFanOut rows of the one below.
   // A general kernel has levels to spare, which it never reads.
   void plan_tree() {
@@ -125,6 +183,16 @@ class Scatter {
 
 }  // namespace
 
-void plan_scatter(const Anchor& anchor) { Scatter(anchor).plan(); }
+void plan_scatter(const Anchor& anchor) {
+  Scatter scatter(anchor);
+  scatter.sort_updates();
+  scatter.write_all_rows();
+}
+
+void plan_sparse_update(const Anchor& anchor, const Array& result) {
+  Scatter scatter(anchor);
+  scatter.sort_updates();
+  scatter.write_changed_rows(result);
+}
 
 }  // namespace sterling::vulkan

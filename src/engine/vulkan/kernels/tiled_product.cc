@@ -1,6 +1,7 @@
 #include "engine/vulkan/kernels/tiled_product.h"
 
 #include <array>
+#include <optional>
 #include <utility>
 
 namespace sterling::vulkan {
@@ -13,6 +14,13 @@ constexpr int kBatch = Contraction::kBatch;
 constexpr int kRow = Contraction::kRow;
 constexpr int kColumn = Contraction::kColumn;
 constexpr int kDepth = Contraction::kDepth;
+
+// How many times a workgroup fills its shared memory.
+int64_t turns_of(const Contraction& product, const Tiling& tiling) {
+  const int64_t depth = product.sizes[kDepth];
+  const int64_t grains = ceil_div(depth, tiling.splits * kDepthGrain);
+  return ceil_div<int64_t>(std::min(depth, grains * kDepthGrain), tiling.depth);
+}
 
 // One operand's way from memory, through two stages of shared memory, into registers.
 //
@@ -33,7 +41,18 @@ class Panel {
                  general_terms(product, tiling, group)),
         shared_(kernel, register_type(product.dtype), kLanes, 2 * stage_size()) {
     const auto& [source, access] = group == kRow ? product.left : product.right;
-    const Ref guard = formula_.inside(kDepth, formula_.inside(group));
+    // A line past the end is never stored, so it may as well repeat the last one.
+    const int64_t lines = product.sizes[group];
+    Ref guard;
+    if (!tiling.is_general && (along_depth_ || lines % kLanes == 0)) {
+      last_line_ = kernel.uniform(lines - (along_depth_ ? 1 : kLanes));
+    } else {
+      guard = formula_.inside(group);
+    }
+    if (tiling.is_general ||
+        tiling.splits * turns_of(product, tiling) * tiling.depth != product.sizes[kDepth]) {
+      guard = formula_.inside(kDepth, guard);
+    }
     value_ = read_or(formula_, source, access, guard, Literal({product.dtype, {}}));
   }
 
@@ -44,6 +63,7 @@ class Panel {
       const Slot slot = slot_of(first);
       Values counts = origin;
       counts[group_] = origin[group_] + slot.line;
+      if (last_line_) counts[group_] = lesser(counts[group_], *last_line_);
       counts[kDepth] = origin[kDepth] + slot.depth;
       fetched_.emplace_back(formula_, counts).start_loads();
     }
@@ -109,7 +129,10 @@ class Panel {
   Slot slot_of(int first) const {
     const Value thread = kernel_.thread();
     if (!along_depth_) {
-      return {thread % side_.quads() * kLanes, thread / side_.quads() + first / side_.quads(),
+      const Value depth = thread / side_.quads() + first / side_.quads();
+      // Threads to spare fetch a depth that exists, and commit nothing.
+      return {thread % side_.quads() * kLanes,
+              first + threads_ <= vectors() ? depth : depth % (kLanes * depth_quads_),
               thread + first};
     }
     const Value slab = thread % depth_quads_;
@@ -128,6 +151,7 @@ class Panel {
   Formula formula_;
   SharedArray shared_;
   Ref value_;
+  std::optional<Value> last_line_;
   std::vector<Frame> fetched_;
   std::vector<Values> held_;
 };
@@ -171,9 +195,8 @@ class TiledProduct {
   int columns_each() const { return tiling_.columns.quads_each * kLanes; }
 
   void accumulate(Values origin) {
-    const int64_t depth = product_.sizes[kDepth];
-    const int64_t grains = ceil_div(depth, tiling_.splits * kDepthGrain);
-    const int64_t turns = ceil_div<int64_t>(std::min(depth, grains * kDepthGrain), tiling_.depth);
+    const int64_t turns = turns_of(product_, tiling_);
+    const Value last_turn = kernel_.uniform(turns - 1);
     const Value share = kernel_.uniform(turns * tiling_.depth);
     const Value begin = origin[kDepth] * share;
     const auto fetch = [&](Value start) {
@@ -187,7 +210,8 @@ class TiledProduct {
     fetch(begin);
     commit(kernel_.u32(0));
     kernel_.loop(kernel_.u32(0), kernel_.uniform(turns), kernel_.u32(1), [&](Value turn) {
-      fetch(begin + (turn + 1) * tiling_.depth);
+      // The last turn fetches its own tile again, which keeps the loop free of branches.
+      fetch(begin + lesser(turn + 1, last_turn) * tiling_.depth);
       multiply(turn & 1);
       commit((turn & 1) ^ 1);
     });

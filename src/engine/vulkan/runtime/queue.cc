@@ -1,6 +1,7 @@
 #include "engine/vulkan/runtime/queue.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/error.h"
 
@@ -27,7 +28,7 @@ Queue::Queue(const std::shared_ptr<const Device>& device)
 
 Queue::~Queue() { vkDeviceWaitIdle(device_->handle()); }
 
-std::unique_lock<std::mutex> Queue::lock() {
+std::unique_lock<std::recursive_mutex> Queue::lock() {
   std::unique_lock held(mutex_);
   if (failure_) std::rethrow_exception(failure_);
   return held;
@@ -65,7 +66,31 @@ Buffer Queue::allocate(size_t size) {
 }
 
 void Queue::before_reading(const Buffer& buffer) {
-  if (buffer && DeviceStorage::of(buffer).written_in_epoch_ == epoch_) barrier();
+  if (!buffer) return;
+  const DeviceStorage& storage = DeviceStorage::of(buffer);
+  if (storage.remake_) {
+    const Buffer remade = storage.remake_();
+    std::swap(storage.block_, DeviceStorage::of(remade).block_);
+    storage.written_in_epoch_ = DeviceStorage::of(remade).written_in_epoch_;
+    storage.remake_ = nullptr;
+    storage.was_remade_ = true;
+  }
+  if (storage.written_in_epoch_ == epoch_) barrier();
+}
+
+bool Queue::prepare_overwriting(const Buffer& old) {
+  // The value before it, if anyone still holds that, is remade from this one while that is simple.
+  before_reading(DeviceStorage::of(old).overwritten_.lock());
+  return !DeviceStorage::of(old).was_remade_;
+}
+
+Buffer Queue::take_over(const Buffer& old, const std::function<Buffer(const Buffer&)>& remake) {
+  const DeviceStorage& storage = DeviceStorage::of(old);
+  const auto updated = std::make_shared<DeviceStorage>(pool_, Block(), old->size());
+  storage.remake_ = [remake, updated] { return remake(updated); };
+  std::swap(updated->block_, storage.block_);
+  updated->overwritten_ = old;
+  return updated;
 }
 
 void Queue::after_writing(const Buffer& buffer) const {

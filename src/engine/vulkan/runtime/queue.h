@@ -16,7 +16,9 @@ class DeviceStorage : public Storage {
  public:
   DeviceStorage(std::shared_ptr<MemoryPool> pool, const Block& block, size_t size)
       : Storage(size), pool_(std::move(pool)), block_(block) {}
-  ~DeviceStorage() override { pool_->give_back(block_); }
+  ~DeviceStorage() override {
+    if (block_.size > 0) pool_->give_back(block_);
+  }
 
   static const DeviceStorage& of(const Buffer& buffer) {
     return static_cast<const DeviceStorage&>(*buffer);
@@ -27,7 +29,12 @@ class DeviceStorage : public Storage {
   friend class Queue;
 
   std::shared_ptr<MemoryPool> pool_;
-  Block block_;
+  // The queue's lock guards these. A value whose memory an update has taken has an empty block
+  // until `remake_` is called.
+  mutable Block block_;
+  mutable std::function<Buffer()> remake_;
+  mutable std::weak_ptr<const Storage> overwritten_;  // the value whose memory this one took
+  mutable bool was_remade_ = false;
   mutable uint64_t written_in_epoch_ = 0;
 };
 
@@ -40,12 +47,18 @@ class Queue {
   ~Queue();
 
   // Throws again any failure that has cost queued work, since later values may depend on it.
-  std::unique_lock<std::mutex> lock();
+  std::unique_lock<std::recursive_mutex> lock();
 
   Buffer allocate(size_t size);
   void before_reading(const Buffer& buffer);
   void after_writing(const Buffer& buffer) const;
   void barrier();
+
+  // Values stay immutable to their holders even where an update reuses their memory: one that is
+  // read again is first remade. `prepare_overwriting` says whether that is likely to pay.
+  bool prepare_overwriting(const Buffer& old);
+  // Gives a new value the memory of `old`, once the work that overwrites it is queued.
+  Buffer take_over(const Buffer& old, const std::function<Buffer(const Buffer& updated)>& remake);
 
   Buffer upload(std::span<const std::byte> data);
   void download(std::span<const Download> downloads);
@@ -71,7 +84,7 @@ class Queue {
 
   std::shared_ptr<const Device> device_;
   std::shared_ptr<MemoryPool> pool_;
-  std::mutex mutex_;
+  std::recursive_mutex mutex_;
   std::deque<Batch> batches_;
   size_t current_ = 0;
   uint64_t epoch_ = 1;

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "engine/vulkan/executable.h"
+
+namespace sterling::vulkan {
+
+// Makes again the value that a sparse update overwrote, for the rare caller who still wants it.
+// Hold the queue's lock.
+class Undo {
+ public:
+  Undo(std::shared_ptr<Runtime> runtime, Plan::SparseUpdate update)
+      : runtime_(std::move(runtime)), update_(std::move(update)) {}
+
+  Buffer old_value(const Buffer& updated, const Buffer& saved_indices, const Buffer& saved_rows);
+
+ private:
+  std::shared_ptr<Runtime> runtime_;
+  Plan::SparseUpdate update_;
+  std::unique_ptr<Executable> scatter_;
+};
+
+}  // namespace sterling::vulkan
