@@ -16,13 +16,13 @@ struct Digit {
   int group;
   int64_t place;
   int64_t extent;
-  auto operator<=>(const Digit&) const = default;
+  auto operator<=>(const Digit&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct Term {
   Digit digit;
   int64_t stride;
-  auto operator<=>(const Term&) const = default;
+  auto operator<=>(const Term&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // offset + sum(digit * stride). Neighbouring digits are merged where their strides allow.

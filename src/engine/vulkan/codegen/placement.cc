@@ -134,7 +134,7 @@ std::vector<int> Placement::mark_repeated() {
     if (!once_[id] && computes(node.prim) &&
         (reading_of[id] == Readings::kSeveral || repeats[id] > kFreeRepeats)) {
       once_[id] = true;
- affordable[id] = repeats[id] > kFreeRepeats ? kCheapToSpread : kCheapToShare;
+      affordable[id] = repeats[id] > kFreeRepeats ? kCheapToSpread : kCheapToShare;
     }
     if (once_[id]) {
       reading_of[id] = readings.fresh();
