@@ -221,8 +221,10 @@ void plan_two_passes(Planner& planner, const Reduction& reduction, const Geometr
 }  // namespace
 
 void plan_reduction(Planner& planner, const Reduction& reduction) {
-  const Geometry geometry(reduction, planner.device(),
-                          planner.generalises(reduction.outputs * reduction.length));
+  // A general kernel works through every term for every element.
+  const int64_t work =
+      reduction.outputs * reduction.length * reduction.most_terms[Reduction::kElement];
+  const Geometry geometry(reduction, planner.device(), planner.generalises(work));
   if (geometry.has_splits()) return plan_two_passes(planner, reduction, geometry);
   launch(planner, reduction, geometry, reduction.result, reduction.sink, {});
 }

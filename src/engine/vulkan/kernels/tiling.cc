@@ -11,12 +11,13 @@ namespace {
 struct Candidate {
   Tiling tiling;
   double efficiency;  // of a core that is full of such tiles
+  double threads_to_fill = 256;
 };
 
 // Measured on an H200. The second loses a third of its speed at a depth of 16.
 constexpr std::array kGpuCandidates = {
     Candidate{{{16, 2}, {16, 2}, 16}, 0.97},
-    Candidate{{{16, 2}, {8, 2}, 8}, 1.0},
+    Candidate{{{16, 2}, {8, 2}, 8}, 1.0, 512},
     Candidate{{{16, 1}, {8, 2}, 16}, 0.8},
     Candidate{{{16, 1}, {8, 1}, 16}, 0.55},
 };
@@ -34,7 +35,6 @@ constexpr int64_t kMinDepthPerSplit = 64;
 constexpr double kTileOverheadInDepth = 24;
 constexpr double kPartialResultCost = 40;
 constexpr double kMergeLaunchCost = 600'000;
-constexpr double kThreadsToFillCore = 256;
 
 int64_t shared_bytes(const Tiling& tiling, DType dtype) {
   const int64_t padding = int64_t{8} * kLanes;
@@ -48,7 +48,8 @@ double cost(const Candidate& candidate, const Ints& sizes, const Capabilities& d
                          ceil_div<int64_t>(sizes[Contraction::kRow], tiling.rows.size()) *
                          ceil_div<int64_t>(sizes[Contraction::kColumn], tiling.columns.size());
   const auto per_core = static_cast<double>(ceil_div<int64_t>(groups, device.cores));
-  const double fill = std::min(1.0, 0.4 + 0.6 * per_core * tiling.threads() / kThreadsToFillCore);
+  const double fill =
+      std::min(1.0, 0.4 + 0.6 * per_core * tiling.threads() / candidate.threads_to_fill);
   const auto depth = static_cast<double>(ceil_div(sizes[Contraction::kDepth], tiling.splits));
   const double area = tiling.rows.size() * tiling.columns.size();
   const double product =
