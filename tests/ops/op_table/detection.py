@@ -16,6 +16,7 @@ def top_ks(d):
         S(np.tile(without_nan(d.varied()), 2), 90),
         S(d.of(d.indices(5, 2, 3, 40)), 17),
         S(d(2, 2500), np.int64(30), index_type=tf.int64),
+        S(np.float32([1, np.nan, np.inf, -np.nan]), 3).giving([np.nan, np.nan, np.inf], [1, 3, 2]),
         S(d(3, 20), 0),
         S(d(0, 20), 2),
     ]

@@ -150,6 +150,9 @@ def clips(d):
         S(d(5, 7), d(5, 7), d(5, 7)),
         S(d(5, 7), d.of(0), d(5, 7)),
         S(d(0), d(), d()),
+        S(np.float32([1, 2]), np.float32([np.nan, 0]), np.float32([3, np.nan])).giving(
+            [np.nan] * 2
+        ),
     ]
 
 

@@ -95,6 +95,11 @@ def scatters_nd(d):
     ]
 
 
+def extremes_nd(d):
+    with_nan = S(np.float32([1, np.nan]), np.int32([[0], [1]]), np.float32([np.nan, 1]))
+    return [*scatters_nd(d), with_nan.giving([np.nan] * 2)]
+
+
 def bad_scatters_nd(d):
     return [
         S(d(4, 5), np.int32([[0, 7]]), d(1)).refused("7", "[4,5]"),
@@ -194,7 +199,7 @@ CASES = [
         into_zeros(bad_scatters_nd),
     ),
     Case("TensorScatterUpdate", EACH_SIZE, scatters_nd, EXACT, bad_scatters_nd),
-    *each("TensorScatterMax TensorScatterMin", KINDS, scatters_nd, EXACT, bad_scatters_nd),
+    *each("TensorScatterMax TensorScatterMin", KINDS, extremes_nd, EXACT, bad_scatters_nd),
     *each(
         "TensorScatterAdd TensorScatterSub",
         KINDS,

@@ -47,6 +47,10 @@ class Sample:
         self.mentions = None
         self.error = None
 
+    def giving(self, *results):
+        """Where the CPU's answer is arbitrary, and ours is documented."""
+        return self.judged_by(lambda op, **arguments: [tf.constant(x) for x in results])
+
     def judged_by(self, reference):
         """Where the CPU's kernel is no judge: reference(op, **arguments) gives the results."""
         self.reference = reference
