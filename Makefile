@@ -3,13 +3,17 @@
 VENV ?= .venv
 BUILD ?= build/make
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
-PYTEST_FLAGS ?= -n 2
+PYTEST_FLAGS ?= -n 2 --dist worksteal
 
 BIN := $(abspath $(VENV))/bin
 SHADERS := $(abspath $(BUILD))/shaders
-# What Linux repeats on MLX. Its CPU back end is slow, so it gets only the smaller workloads.
+CTEST := ctest --test-dir "$(BUILD)" --parallel $(JOBS) --output-on-failure --no-tests=error
+# MLX's CPU back end is slow, so it gets only the smaller workloads.
 MLX_TESTS := tests/ops tests/plugin -k "not test_workload[ or mlp] or gan]"
 CXX_FILES = $(shell find $(wildcard src tests benchmarks) -name '*.cc' -o -name '*.h')
+
+# Spares ccache a run of the preprocessor for each file.
+export CCACHE_DEPEND ?= 1
 
 ifeq ($(shell uname -s),Darwin)
 PLUGIN := $(abspath $(BUILD))/libsterling.dylib
@@ -24,29 +28,28 @@ endif
 # Runs Python with the plug-in as built, without installing it.
 RUN := TF_PLUGGABLE_DEVICE_LIBRARY_PATH="$(PLUGIN)" PYTHONPATH="$(CURDIR)/python" "$(BIN)/python"
 
-.PHONY: help demo test lint check-macos format wheel clean plugin configure venv
+.PHONY: help demo test test-mlx lint check-macos format wheel clean everything plugin configure venv
 .PHONY: build-packages test-packages lint-packages
 .NOTPARALLEL:
 
 help: ## List these targets
-	@sed -n 's/^\([a-z]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-8s %s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-12s %s\n", $$1, $$2}'
 
 demo: plugin ## Train a small network on the device and on the CPU, and compare
 	@$(RUN) -m sterling demo
 
+test test-mlx: export XDG_CACHE_HOME = $(abspath $(BUILD))/cache
 test: export STERLING_VULKAN_VALIDATE = 1
 test: export STERLING_VULKAN_DUMP = $(SHADERS)
-test: export XDG_CACHE_HOME = $(abspath $(BUILD))/cache
-test: test-packages ## Run every test, under Vulkan's validation layer
-	@$(MAKE) --no-print-directory configure TESTS=ON
-	cmake --build "$(BUILD)" --parallel $(JOBS)
+test: everything ## Test every engine, and TensorFlow on this platform's, under Vulkan's validation
 	@rm -rf "$(SHADERS)" && mkdir "$(SHADERS)"
-	ctest --test-dir "$(BUILD)" --parallel $(JOBS) --output-on-failure --no-tests=error
+	$(CTEST) --exclude-regex mlx_fused
 	$(RUN) -m pytest $(PYTEST_FLAGS)
-ifeq ($(shell uname -s),Linux)
-	STERLING_ENGINE=mlx STERLING_TEST_GRAPHS=0:20 $(RUN) -m pytest $(PYTEST_FLAGS) $(MLX_TESTS)
-endif
 	@scripts/validate-shaders "$(SHADERS)" $(JOBS)
+
+test-mlx: everything ## Test MLX's fusion, and TensorFlow on MLX
+	$(CTEST) --tests-regex mlx_fused
+	STERLING_ENGINE=mlx STERLING_TEST_GRAPHS=0:20 $(RUN) -m pytest $(PYTEST_FLAGS) $(MLX_TESTS)
 
 lint: test-packages lint-packages ## Check format, style and types
 	@$(MAKE) --no-print-directory configure TESTS=ON
@@ -69,6 +72,10 @@ wheel: venv ## Build a wheel into dist/
 
 clean: ## Remove what was built
 	rm -rf "$(BUILD)" dist
+
+everything: test-packages ## Build the plug-in, the C++ tests and the kernel benchmark
+	@$(MAKE) --no-print-directory configure TESTS=ON
+	cmake --build "$(BUILD)" --parallel $(JOBS)
 
 plugin: configure
 	@cmake --build "$(BUILD)" --parallel $(JOBS) --target sterling_plugin

@@ -26,7 +26,9 @@ jobs:
           - { os: ubuntu-24.04, target: test }
           - { os: ubuntu-24.04, target: lint }
           - { os: ubuntu-24.04, target: check-macos }
+          - { os: ubuntu-24.04, target: test-mlx }
           - { os: macos-15, target: test }
+          - { os: macos-15, target: test-mlx }
     steps:
       - if: runner.os == 'Linux'
         run: apt-get update -qq && apt-get install -qq --no-install-recommends ca-certificates git make

@@ -4,11 +4,24 @@ import os
 
 import pytest
 import random_graphs
+import tensorflow as tf
 from observing import assert_as_on_cpu
 
 SEEDS = range(*map(int, os.environ.get("STERLING_TEST_GRAPHS", "0:200").split(":")))
+# TensorFlow's own optimizer breaks these on the CPU, which then returns empty tensors.
+BROKEN_BY_TENSORFLOW = (2324, 3758)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+def run(seed):
+    """The reference is the graph as written, so the CPU runs it without any optimizer."""
+    on_cpu = tf.identity(0.0).device.endswith("CPU:0")
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": on_cpu})
+    try:
+        return random_graphs.run(seed)
+    finally:
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+
+
+@pytest.mark.parametrize("seed", sorted({*SEEDS, *BROKEN_BY_TENSORFLOW}))
 def test_random_graph(seed):
-    assert_as_on_cpu(lambda: random_graphs.run(seed), tolerance=1e-3)
+    assert_as_on_cpu(lambda: run(seed), tolerance=1e-3)
