@@ -21,10 +21,10 @@ constexpr int64_t kProductsPerElement = 16;
 // Batch, row and column as one count of outputs, the last of `order` running fastest.
 std::vector<Regrouping> as_reduction_groups(const Ints& sizes, const Ints& order) {
   std::vector<Regrouping> groups(sizes.size(), {Reduction::kElement, 1});
-  int64_t place = 1;
-  for (auto group = order.rbegin(); group != order.rend(); ++group) {
-    groups[*group] = {Reduction::kOutput, place};
-    place *= sizes[*group];
+  int64_t place = sizes.first(kDepth).product();
+  for (int64_t group : order) {
+    place /= sizes[group];
+    groups[group] = {Reduction::kOutput, place};
   }
   return groups;
 }
@@ -73,12 +73,12 @@ Contraction with_all_bounds(Contraction product) {
 
 }  // namespace
 
-void plan_contraction(Planner& planner, const Contraction& given) {
-  const Ints& sizes = given.sizes;
+void plan_contraction(Planner& planner, const Contraction& contraction) {
+  const Ints& sizes = contraction.sizes;
   const bool is_thin = std::min({sizes[kRow], sizes[kColumn], 2 * sizes[kDepth]}) <= kThin;
   const bool is_general =
       planner.generalises(sizes.product() / (is_thin ? 1 : kProductsPerElement));
-  const Contraction product = is_general ? with_all_bounds(given) : given;
+  const Contraction product = is_general ? with_all_bounds(contraction) : contraction;
   if (is_thin) return plan_thin(planner, product);
   const Tiling tiling = choose_tiling(product, planner.device(), is_general);
   if (tiling.splits == 1 && !is_general) return plan_tiled_product(planner, product, tiling);
