@@ -159,7 +159,9 @@ class CrossBuild:
         needed = set()
         for library in libraries:
             strings = run("llvm-objdump", "-m", "--section=__TEXT,__cstring", library).split()
-            needed |= set(filter(LOOKED_UP.fullmatch, strings))
+            looked_up = filter(LOOKED_UP.fullmatch, strings)
+            # MLX's names are looked up only in an MLX that was found, and Intel Macs have none.
+            needed |= {name for name in looked_up if self.mac.has_mlx or name.startswith("TF")}
             imports = symbols_of(library, "--undefined-only")
             needed |= {name for name in imports if re.search("mlx4core|^TFE?_", name)}
         exported = {name for w in self.wheels for name in (w / "exports").read_text().split()}
