@@ -1,10 +1,13 @@
 """A loop whose length follows from shapes is part of its cluster. Others run node by node."""
 
+import os
+import sys
+
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from observing import assert_as_on_cpu, computed, normal, usage
+from observing import assert_as_on_cpu, computed, normal, python, usage
 
 
 def with_gradients(function, *inputs):
@@ -132,12 +135,19 @@ def test_a_masked_recurrent_step_waits_as_often_at_any_length(make_layer):
     assert costs[3:] == [(1, 1)] * 3
 
 
-def test_ctc_loss_is_one_program():
+def check_ctc_loss_is_one_program():
     def loss(logits):
         return keras.ops.ctc_loss([[1, 2, 2], [3, 1, 0]], logits, [3, 2], [7, 5])
 
     used = with_gradients(loss, normal(2, 7, 4))
     assert (used.launches, used.fallbacks) == (1, {})
+
+
+def test_ctc_loss_is_one_program():
+    # In a process that has met CTC at another shape, TensorFlow's own optimizer fails on it.
+    script = "import test_loops; test_loops.check_ctc_loss_is_one_program()"
+    done = python("-c", script, PYTHONPATH=os.pathsep.join(sys.path))
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_bad_index_in_a_later_turn_is_raised():
