@@ -31,6 +31,7 @@ sterling_library(sterling_entry_points OBJECT
   runtime.cc
   special_kernels.cc
   tf_api.cc
+  transfer_kernels.cc
   watch.cc)
 target_include_directories(sterling_entry_points SYSTEM PRIVATE ${STERLING_TF_INCLUDE_DIR})
 target_link_libraries(sterling_entry_points PUBLIC sterling_runtime)

@@ -15,6 +15,7 @@
 #include "plugin/python.h"
 #include "plugin/rivals.h"
 #include "plugin/runtime.h"
+#include "plugin/transfer_kernels.h"
 #include "plugin/watch.h"
 
 namespace sterling::plugin {
@@ -95,11 +96,12 @@ STERLING_EXPORT void TF_InitKernel() {
   watch_if_asked();
   try {
     register_kernels();
+    register_transfer_kernels();
     import_patch("sterling._patches.without_xla", "jit_compile=True will fail on the GPU");
     import_patch("sterling._patches.direct_eager_ops",
                  "only one thread at a time may run eager ops");
-    import_patch("sterling._patches.direct_uploads",
-                 "large numpy arrays will reach the GPU slowly");
+    import_patch("sterling._patches.direct_uploads", "numpy arrays will reach the GPU slowly");
+    import_patch("sterling._patches.direct_downloads", "small results will leave the GPU slowly");
     import_patch("sterling._patches.masked_sequences",
                  "a masked LSTM or GRU may fail, or give zeros at masked steps");
     import_patch("sterling._patches.interruptible_logs", "Keras may ignore Ctrl-C");

@@ -1,4 +1,4 @@
-"""Uploads a large numpy array straight from its own memory.
+"""Uploads a numpy array straight from its own memory, on the calling thread.
 
 TensorFlow copies an array so that the tensor cannot change with it, and again if the copy is not
 aligned. For a batch of images that takes longer than a network's step. An upload is a copy already.
@@ -7,21 +7,23 @@ aligned. For a batch of images that takes longer than a network's step. An uploa
 from typing import Any
 
 import numpy as np
+from tensorflow.python import pywrap_tfe
 from tensorflow.python.dlpack import dlpack
-from tensorflow.python.framework import constant_op, ops
+from tensorflow.python.eager import core
+from tensorflow.python.framework import constant_op
 
-_LARGE_BYTES = 1 << 17
 # TensorFlow keeps int32 on the host.
 _DTYPES = frozenset(map(np.dtype, ("float16", "float32", "float64", "int64", "uint8")))
 
 _convert = constant_op.convert_to_eager_tensor
-_copy = ops.EagerTensor._copy_nograd
+_execute = pywrap_tfe.TFE_Py_Execute
 
 
 def _is_plain(array: np.ndarray, dtype: Any) -> bool:
     flags = array.flags
     return (
-        array.dtype in _DTYPES
+        array.size > 0
+        and array.dtype in _DTYPES
         and (dtype is None or getattr(dtype, "name", None) == array.dtype.name)
         and flags.c_contiguous
         and flags.aligned
@@ -38,14 +40,18 @@ def _gpu_of(context: Any) -> str | None:
     return name if name.startswith(("/job:localhost/", "/device:")) and ":GPU:" in name else None
 
 
+def _upload(array: np.ndarray, context: Any, gpu: str) -> Any:
+    borrowed = dlpack.from_dlpack(array.__dlpack__())
+    attributes = ("T", borrowed._datatype_enum())
+    try:
+        return _execute(context._handle, gpu, "_SterlingUpload", [borrowed], attributes, 1)[0]
+    except core._NotOkStatusException as status:
+        raise core._status_to_exception(status) from None
+
+
 def _convert_directly(value: Any, ctx: Any, dtype: Any = None) -> Any:
-    if (
-        type(value) is np.ndarray
-        and value.nbytes >= _LARGE_BYTES
-        and _is_plain(value, dtype)
-        and (gpu := _gpu_of(ctx))
-    ):
-        return _copy(dlpack.from_dlpack(value.__dlpack__()), ctx, gpu)
+    if type(value) is np.ndarray and _is_plain(value, dtype) and (gpu := _gpu_of(ctx)):
+        return _upload(value, ctx, gpu)
     return _convert(value, ctx, dtype)
 
 

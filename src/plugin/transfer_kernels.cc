@@ -1,0 +1,45 @@
+#include "plugin/transfer_kernels.h"
+
+#include "graph/kernel_plan.h"
+#include "plugin/kernel_call.h"
+#include "plugin/platform.h"
+#include "plugin/runtime.h"
+
+namespace sterling::plugin {
+namespace {
+
+void transfer(void* /*kernel*/, TF_OpKernelContext* context) {
+  KernelCall call(context);
+  try {
+    const CurrentRuntime current(ordinal_of(context));
+    call.gather_inputs(0, false);
+    call.set_output(0, call.inputs()[0]);
+  } catch (...) {
+    call.fail("a copy", current_error());
+  }
+}
+
+void register_transfer(const char* name, const char* in_host_memory) {
+  TF_OpDefinitionBuilder* op = tf.TF_NewOpDefinitionBuilder(name);
+  tf.TF_OpDefinitionBuilderAddInput(op, "input: T");
+  tf.TF_OpDefinitionBuilderAddOutput(op, "output: T");
+  tf.TF_OpDefinitionBuilderAddAttr(op, "T: type");
+  tf.TF_OpDefinitionBuilderSetShapeInferenceFunction(op,
+                                                     tf.TF_ShapeInferenceContextSetUnknownShape);
+  checked(tf.TF_RegisterOpDefinition, op);
+
+  const graph::KernelDef kernel{
+      .op = name, .device = graph::kDeviceType, .host_arguments = {in_host_memory}};
+  checked(tf.TF_RegisterKernelBuilderWithKernelDef, graph::serialize(kernel).c_str(),
+          "SterlingKernel",
+          tf.TF_NewKernelBuilder(name, graph::kDeviceType, nullptr, transfer, nullptr));
+}
+
+}  // namespace
+
+void register_transfer_kernels() {
+  register_transfer("_SterlingUpload", "input");
+  register_transfer("_SterlingDownload", "output");
+}
+
+}  // namespace sterling::plugin
