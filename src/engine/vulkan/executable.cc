@@ -14,6 +14,13 @@ namespace {
 // Fewer are cheaper to record again than to replay, which costs an upload and two barriers.
 constexpr size_t kDispatchesWorthReplaying = 12;
 
+// On one of the fastest GPUs, so that it is seldom too long.
+double seconds_of(const Step& step) {
+  constexpr double kFlopsPerSecond = 50e12;
+  constexpr double kBytesPerSecond = 3e12;
+  return std::max(step.flops / kFlopsPerSecond, step.bytes / kBytesPerSecond);
+}
+
 // A place in the table of arguments that holds an address.
 struct Relocation {
   size_t at;
@@ -87,7 +94,7 @@ class VulkanExecutable : public Executable {
           });
     }
     for (size_t i = given; i < allocations.size(); ++i) queue.after_writing(allocations[i]);
-    queue.keep_busy();
+    queue.keep_busy(seconds_);
 
     std::vector<Buffer> outputs;
     outputs.reserve(outputs_.size());
@@ -142,6 +149,7 @@ class VulkanExecutable : public Executable {
           {.description = step.name + (step.instances > 1 ? ", and others alike" : ""),
            .bytes = step.bytes,
            .flops = step.flops});
+      seconds_ += seconds_of(step);
       table_.resize(start + argument_footprint(step.arguments.size()));
       std::memcpy(&table_[start], step.arguments.data(), 4 * step.arguments.size());
       for (const Step::Binding& binding : step.bindings) {
@@ -170,6 +178,7 @@ class VulkanExecutable : public Executable {
   std::vector<size_t> outputs_;  // as allocations
   std::vector<Dispatch> dispatches_;
   std::vector<KernelTime> labels_;  // by dispatch
+  double seconds_ = 0;
   std::vector<Relocation> relocations_;
   std::vector<SparseUpdate> sparse_updates_;
 

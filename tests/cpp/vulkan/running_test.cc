@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "engine/host/interpreter.h"
+#include "engine/vulkan/compiler.h"
+#include "engine/vulkan/executable.h"
 #include "ir/error.h"
 #include "support/random.h"
 #include "support/sample.h"
@@ -250,6 +252,29 @@ TEST(Memory, RunningOutIsAnErrorThatLosesNothing) {
     EXPECT_EQ(error.code(), ErrorCode::resource_exhausted) << error.what();
   }
   EXPECT_TRUE(bytes_of(*engine, input) == seven.bytes());
+}
+
+TEST(Queue, SubmitsSlowWorkAtOnceAndCollectsQuickWork) {
+  const auto runtime = std::make_shared<vulkan::Runtime>(vulkan::choose_adapter(true));
+  vulkan::Queue& queue = runtime->queue;
+  const auto lock = queue.lock();
+  const Literal seven = Literal::of_integer(DType::i32, 7);
+  const Buffer input = queue.upload(seven.bytes());
+  const auto waits_after = [&](double flops, double bytes) {
+    ir::Builder builder;
+    const Tensor x = builder.input({DType::i32, {}});
+    vulkan::Plan plan = vulkan::plan_program(
+        builder.finish({x * x}), runtime->device->adapter().capabilities, Fit::specialised);
+    plan.steps.at(0).flops = flops;
+    plan.steps.at(0).bytes = bytes;
+    vulkan::load(runtime, plan)->run({&input, 1});
+    return queue.has_unsubmitted_work();
+  };
+  EXPECT_TRUE(waits_after(1e6, 1e6));
+  EXPECT_FALSE(waits_after(1e11, 1e6));
+  EXPECT_FALSE(waits_after(1e6, 1e9));
+  EXPECT_TRUE(waits_after(6e9, 1e6));
+  EXPECT_FALSE(waits_after(6e9, 1e6));
 }
 
 }  // namespace

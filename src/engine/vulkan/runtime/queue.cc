@@ -14,6 +14,7 @@ namespace {
 constexpr size_t kBatches = 16;
 constexpr size_t kCommandsPerBatch = 48;
 constexpr size_t kCommandsWorthSubmitting = 16;
+constexpr double kSecondsWorthSubmitting = 200e-6;
 
 void ensure_inside(const BufferRange& range) {
   ensure(range.buffer && range.offset + range.size <= range.buffer->size(),
@@ -108,7 +109,8 @@ void Queue::end_epoch() {
 }
 
 void Queue::submit() {
-  if (batch().commands() == 0) return;
+  if (!has_unsubmitted_work()) return;
+  unsubmitted_seconds_ = 0;
   keeping_failure([&] {
     batch().submit();
     current_ = (current_ + 1) % kBatches;
@@ -117,8 +119,13 @@ void Queue::submit() {
   end_epoch();
 }
 
-void Queue::keep_busy() {
-  if (batch().commands() >= kCommandsWorthSubmitting) submit();
+void Queue::keep_busy(double seconds) {
+  if (!has_unsubmitted_work()) return;
+  unsubmitted_seconds_ += seconds;
+  if (batch().commands() >= kCommandsWorthSubmitting ||
+      unsubmitted_seconds_ >= kSecondsWorthSubmitting) {
+    submit();
+  }
 }
 
 void Queue::synchronize() {

@@ -68,8 +68,10 @@ class Queue {
   std::vector<double> time(std::span<const Dispatch> dispatches, std::span<const std::byte> table);
   std::shared_ptr<const Recording> record(std::span<const Dispatch> dispatches, size_t table_bytes);
   void replay(const std::shared_ptr<const Recording>& recording, std::span<const std::byte> table);
-  // Submits what is recorded if that is enough to be worth a submission.
-  void keep_busy();
+  // Submits what is recorded if that is enough to be worth a submission: many commands, or
+  // slow ones. `seconds` is about how long the work since the last call will take.
+  void keep_busy(double seconds = 0);
+  bool has_unsubmitted_work() const { return batches_[current_].commands() > 0; }
   void synchronize();
 
   MemoryPool& pool() const { return *pool_; }
@@ -93,6 +95,7 @@ class Queue {
   size_t current_ = 0;
   uint64_t epoch_ = 1;
   size_t commands_before_epoch_ = 0;
+  double unsubmitted_seconds_ = 0;
   std::exception_ptr failure_;
   std::atomic<uint64_t> dispatches_ = 0;
 };
