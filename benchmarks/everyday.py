@@ -15,7 +15,9 @@ from step_report import CUDA_PEERS, figure
 from steps import Results, checked, print_results, run_field
 
 MODELS = ["tabular", "recommender", "lstm_language", "resnet50", "unet", "convnext", "long_context"]
+MODELS += ["vit", "gpt2_small"]
 MIXED = ["resnet50@float16", "unet@float16", "convnext@float16", "long_context@bfloat16"]
+MIXED += ["vit@bfloat16"]
 PROGRAMS = ["eager_loop", "new_lengths", "decode", "conjugate_gradient", "gaussian_process"]
 COLUMNS = {
     "sterling": "Sterling",

@@ -46,9 +46,9 @@ void add_convolutions(std::vector<Case>& cases, const Layer& layer, DType dtype)
       layer.groups > 1 ? 0
                        : 2.0 * static_cast<double>(y.shape.first(3).product() * filter.elements());
   const auto add = [&](std::string_view kind, const std::function<Tensor(Builder&)>& build) {
-    cases.push_back(
-        {formatted("{} {} {} by {} /{}", dtype, kind, x.shape, filter.shape, layer.stride), flops,
-         [=](Builder& builder) { return Tensors{build(builder)}; }});
+    cases.push_back({formatted("{} {}{} {} by {} /{}", dtype, layer.groups > 1 ? "depthwise " : "",
+                               kind, x.shape, filter.shape, layer.stride),
+                     flops, [=](Builder& builder) { return Tensors{build(builder)}; }});
   };
   add("conv", [=](Builder& b) { return conv(b.input(x), b.input(filter), window); });
   add("conv_input_grad",
@@ -77,7 +77,10 @@ void add_memory_bound(std::vector<Case>& cases) {
     add("sum rows", shape, [](const Tensor& x) { return reduce(Combiner::sum, x, {1}); });
     add("sum columns", shape, [](const Tensor& x) { return reduce(Combiner::sum, x, {0}); });
   }
-  add("cumsum", large, [](const Tensor& x) { return scan(Combiner::sum, x, 1); });
+  for (const Shape& shape : {large, Shape{1, 1 << 26}, {262144, 256}}) {
+    add("cumsum rows", shape, [](const Tensor& x) { return scan(Combiner::sum, x, 1); });
+  }
+  add("cumsum columns", large, [](const Tensor& x) { return scan(Combiner::sum, x, 0); });
   add("max_pool", image, [=](const Tensor& x) { return max_pool(x, pool); });
   add("max_pool_grad", image, [=](const Tensor& x) {
     return max_pool_grad(x, floats(x.builder(), windowed_shape(image, pool, x.dim(-1))), pool);
@@ -89,7 +92,7 @@ void add_memory_bound(std::vector<Case>& cases) {
 std::vector<Case> all_cases() {
   std::vector<Case> cases;
   for (DType dtype : {DType::f32, DType::f16, DType::bf16}) add_matmuls(cases, dtype);
-  // ResNet-50's kinds of layer, and two of MobileNet's.
+  // ResNet-50's kinds of layer, three of MobileNet's, and ConvNeXt's first.
   for (const Layer& layer : {Layer{224, 3, 64, 7, 2},
                              {56, 64, 64, 3, 1},
                              {56, 64, 256, 1, 1},
@@ -102,7 +105,9 @@ std::vector<Case> all_cases() {
                              {7, 512, 512, 3, 1},
                              {7, 512, 2048, 1, 1},
                              {56, 72, 72, 3, 2, 72},
-                             {14, 240, 240, 5, 1, 240}}) {
+                             {56, 144, 144, 3, 1, 144},
+                             {14, 240, 240, 5, 1, 240},
+                             {56, 96, 96, 7, 1, 96}}) {
     for (DType dtype : {DType::f32, DType::f16}) add_convolutions(cases, layer, dtype);
   }
   add_memory_bound(cases);

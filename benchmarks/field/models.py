@@ -139,3 +139,39 @@ def long_context(size: str) -> Training:
     model = compiled(tokens, logits, keras.optimizers.AdamW(1e-4), from_logits())
     shape = (batch_size * steps, length)
     return Training(model, ids(words, *shape), ids(words, *shape), batch_size)
+
+
+class AddPositions(layers.Layer):  # type: ignore[misc]
+    def build(self, shape: tuple[int, ...]) -> None:
+        self.positions = self.add_weight(shape[1:], "random_normal")
+
+    def call(self, x: keras.KerasTensor) -> keras.KerasTensor:
+        return x + self.positions
+
+
+def vit(size: str) -> Training:
+    """ViT-B/16, which averages its 196 patches in place of a class token."""
+    side, width, depth, batch_size, steps = pick(
+        size, small=(32, 24, 1, 2, 2), full=(224, 768, 12, 32, 12)
+    )
+    images = keras.Input((side, side, 3), dtype="uint8")
+    patches = layers.Conv2D(width, 16, 16)(layers.Rescaling(1 / 128, -1)(images))
+    x = transformer(AddPositions()(layers.Reshape((-1, width))(patches)), depth, heads=12)
+    logits = layers.Dense(1000, dtype="float32")(layers.GlobalAveragePooling1D()(x))
+    model = compiled(images, logits, keras.optimizers.AdamW(1e-4), from_logits())
+    count = batch_size * steps
+    pixels = rng.integers(0, 256, (count, side, side, 3), dtype=np.uint8)
+    return Training(model, pixels, ids(1000, count), batch_size)
+
+
+def gpt2_small(size: str) -> Training:
+    """124 million weights, with the output tied to the embedding."""
+    words, length, width, depth, steps = pick(
+        size, small=(50, 8, 24, 1, 2), full=(50257, 512, 768, 12, 12)
+    )
+    tokens, batch_size = keras.Input((length,), dtype="int32"), 4
+    table = layers.ReversibleEmbedding(words, width)
+    x = transformer(AddPositions()(table(tokens)), depth, heads=12, is_causal=True)
+    model = compiled(tokens, table(x, reverse=True), keras.optimizers.AdamW(1e-4), from_logits())
+    shape = (batch_size * steps, length)
+    return Training(model, ids(words, *shape), ids(words, *shape), batch_size)
