@@ -26,6 +26,7 @@ sterling_library(sterling_compiler STATIC
   kernels/attention/in_registers.cc
   kernels/attention/on_matrix_units.cc
   kernels/contraction.cc
+  kernels/depthwise.cc
   kernels/expander.cc
   kernels/fused_expression.cc
   kernels/fused_loop.cc
@@ -50,5 +51,6 @@ sterling_library(sterling_compiler STATIC
   plan/plan.cc
   plan/planner.cc
   plan/specialisation_policy.cc
+  repeated_fusions.cc
   stages.cc)
 target_link_libraries(sterling_compiler PUBLIC sterling_passes sterling_range_allocator)

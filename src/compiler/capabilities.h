@@ -24,7 +24,7 @@ struct MatrixUnits {
 
 // Products choose among this many tiles, which "kernels/tiling.cc" lists.
 inline constexpr int kRegisterTileKinds = 5;
-inline constexpr int kTileKinds = 8;
+inline constexpr int kTileKinds = 9;
 
 // What the kernel generators need to know about a device.
 struct Capabilities {
@@ -66,6 +66,7 @@ struct Capabilities {
   // Faster forms that an engine turns off if they fail its self-test.
   std::bitset<kTileKinds> retired_tiles;
   bool uses_winograd = true;
+  bool uses_depthwise_blocks = true;
   bool fuses_attention = true;
 };
 

@@ -12,6 +12,7 @@
 #include "compiler/plan/batching.h"
 #include "compiler/plan/ordering.h"
 #include "compiler/plan/overwriting.h"
+#include "compiler/repeated_fusions.h"
 #include "ir/error.h"
 
 namespace sterling::compiler {
@@ -30,10 +31,14 @@ class Compiler {
 
   // An output may share its buffer with an input, a constant or another output.
   void plan(bool in_place) && {
-    if (in_place) sparse_updates_ = find_sparse_updates(program_);
+    if (in_place) {
+      last_updates_ = find_sparse_updates(program_);
+      early_updates_ = find_early_sparse_updates(program_, schedule_);
+    }
     for (NodeId output : program_.outputs) add_output(expander_.array_of(output).buffer);
     if (in_place) propose_overwrites();
-    add_dispatches();
+    RepeatedFusions repeated(schedule_, expander_, planner_);
+    for (int fusion : schedule_.order) repeated.plan(fusion, [&] { plan_fusion(fusion); });
   }
 
  private:
@@ -59,7 +64,8 @@ class Compiler {
       const std::optional<Array> own = compiler.expander_.add_destination(output);
       compiler.add_output(own ? own->buffer : compiler.plan_copy(output));
     }
-    compiler.add_dispatches();
+    for (int fusion : compiler.schedule_.order) compiler.plan_fusion(fusion);
+    for (const auto& copy : compiler.copies_) copy();
   }
 
   void add_output(BufferId buffer) { planner_.plan().outputs.push_back(buffer); }
@@ -78,11 +84,6 @@ class Compiler {
     return to.buffer;
   }
 
-  void add_dispatches() {
-    for (int fusion : schedule_.order) plan_fusion(fusion);
-    for (const auto& copy : copies_) copy();
-  }
-
   void plan_fusion(int number) {
     const Fusion& fusion = schedule_.fusions[number];
     if (!fusion.passes.empty()) return plan_row_fusion(planner_, expander_, fusion, number);
@@ -98,9 +99,7 @@ class Compiler {
       case Prim::concat: return plan_concat(anchor);
       case Prim::reduce: return plan_reduce(anchor, number);
       case Prim::scan: return plan_scan(anchor);
-      case Prim::scatter:
-        if (!sparse_updates_.contains(fusion.anchors[0])) return plan_scatter(anchor);
-        return plan_sparse_update(anchor, expander_.array_of(fusion.anchors[0]));
+      case Prim::scatter: return plan_any_scatter(anchor, fusion.anchors[0]);
       case Prim::matmul: return plan_matmul(anchor);
       case Prim::conv: return plan_conv(anchor);
       case Prim::conv_input_grad: return plan_conv_input_grad(anchor);
@@ -114,6 +113,12 @@ class Compiler {
       default: throw Unsupported(formatted("no kernel for {}", anchor.name()));
     }
     // clang-format on
+  }
+
+  void plan_any_scatter(const Anchor& anchor, NodeId id) {
+    const bool is_last = last_updates_.contains(id);
+    if (!is_last && !early_updates_.contains(id)) return plan_scatter(anchor);
+    plan_sparse_update(anchor, expander_.array_of(id), is_last);
   }
 
   // The fusion's anchors reduce operands of one shape over the same axes, in one pass.
@@ -190,7 +195,8 @@ class Compiler {
   Planner& planner_;
   Expander expander_;
   std::vector<std::function<void()>> copies_;
-  std::set<NodeId> sparse_updates_;
+  std::set<NodeId> last_updates_;
+  std::set<NodeId> early_updates_;
 };
 
 }  // namespace
@@ -205,7 +211,7 @@ Plan plan_program(const ir::Program& program, const Capabilities& device,
   delay_overwrites(plan);
   defer_final_dispatches(plan);
   drop_unsafe_overwrites(plan);
-  batch_dispatches(plan);
+  batch_dispatches(plan, /*shares_pipelines=*/specialisation == Specialisation::only_if_huge);
   if (plan.sparse_updates.empty()) return plan;
   const int last_level = plan.dispatches.back().level + 1;
   for (Dispatch& dispatch : plan.dispatches) {

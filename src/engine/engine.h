@@ -119,6 +119,8 @@ class Engine {
   // A quick test that throws Unsupported for most of the programs that `compile` would refuse.
   virtual void require_support(const ir::Program& /*program*/) {}
   virtual void synchronize() = 0;
+  // Also ends whatever the engine does in the background. Other calls still work afterwards.
+  virtual void before_exit() { synchronize(); }
   // The code that `compile` generates for the program, as text for people. Empty if there is none.
   virtual std::string describe_kernels(const ir::Program& /*program*/) { return {}; }
 

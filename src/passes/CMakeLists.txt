@@ -9,6 +9,7 @@ sterling_library(sterling_passes STATIC
   loop_analysis.cc
   loop_concats.cc
   loop_hoisting.cc
+  merged_reductions.cc
   ordered_scatter.cc
   pipeline.cc
   rewrite.cc

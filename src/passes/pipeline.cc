@@ -6,6 +6,7 @@
 #include "passes/guards.h"
 #include "passes/loop_concats.h"
 #include "passes/loop_hoisting.h"
+#include "passes/merged_reductions.h"
 #include "passes/ordered_scatter.h"
 
 namespace sterling::passes {
@@ -23,6 +24,8 @@ ir::Program run_pipeline(const ir::Program& program, const Target& target) {
       target.fuses_loops && wish.value_or(true)) {
     result = with_fused_attention(std::move(result), /*at_any_size=*/wish.has_value());
   }
+  // This follows attention, which takes the sums over grouped heads as they were written.
+  result = with_merged_reductions(std::move(result));
   // This runs last, because no work is hoisted out of a guarded loop.
   if (target.skips_guarded_work) result = with_guarded_branches(std::move(result));
   result.updates = program.updates;

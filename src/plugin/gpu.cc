@@ -23,7 +23,7 @@ void finish_queued_work() {
   if (!all_engines->is_in_use()) return;
   for (const Gpu* each : all_gpus) {
     try {
-      each->device.engine().synchronize();
+      each->device.engine().before_exit();
     } catch (const std::exception& error) {
       std::fprintf(stderr, "sterling: %s\n", error.what());
     }

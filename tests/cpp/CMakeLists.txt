@@ -72,6 +72,7 @@ target_link_libraries(runtime_tests PRIVATE sterling_host sterling_runtime)
 sterling_run(runtime runtime_tests *)
 
 sterling_test(vulkan_tests
+  vulkan/depthwise_test.cc
   vulkan/downloads_test.cc
   vulkan/first_use_test.cc
   vulkan/guards_test.cc
@@ -80,6 +81,7 @@ sterling_test(vulkan_tests
   vulkan/moltenvk_test.cc
   vulkan/pipeline_store_test.cc
   vulkan/running_test.cc
+  vulkan/specialiser_test.cc
   vulkan/subgroups_test.cc
   vulkan/watchdog_test.cc)
 target_link_libraries(vulkan_tests PRIVATE sterling_test_support sterling_vulkan)

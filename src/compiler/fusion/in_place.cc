@@ -12,27 +12,56 @@ using ir::Prim;
 constexpr size_t kLeastBytes = size_t{64} << 10;
 constexpr int64_t kLeastRowsPerUpdate = 4;
 
+// How many nodes read each value, by its home.
+struct Readers {
+  std::vector<int> all;
+  std::vector<int> scatters;
+
+  explicit Readers(const ir::Program& program) : all(program.size()), scatters(program.size()) {
+    for (const ir::Node& node : program.nodes) {
+      if (node.prim == Prim::reshape || node.prim == Prim::reinterpret) continue;
+      for (NodeId operand : node.operands) {
+        ++all[home_of(program, operand)];
+        if (node.prim == Prim::scatter) ++scatters[home_of(program, operand)];
+      }
+    }
+  }
+};
+
+NodeId base_of(const ir::Program& program, NodeId scatter) {
+  return home_of(program, program[scatter].operands[0]);
+}
+
+bool changes_few_rows_of_input(const ir::Program& program, NodeId id) {
+  const ir::Node& node = program[id];
+  return node.prim == Prim::scatter && program[base_of(program, id)].prim == Prim::input &&
+         node.type.bytes() >= kLeastBytes &&
+         node.type.shape[0] >= kLeastRowsPerUpdate * program[node.operands[1]].type.elements();
+}
+
 }  // namespace
 
 std::set<NodeId> find_sparse_updates(const ir::Program& program) {
-  std::vector<int> readers(program.size());
-  std::vector<int> scatter_readers(program.size());
-  for (const ir::Node& node : program.nodes) {
-    if (node.prim == Prim::reshape || node.prim == Prim::reinterpret) continue;
-    for (NodeId operand : node.operands) {
-      ++readers[home_of(program, operand)];
-      if (node.prim == Prim::scatter) ++scatter_readers[home_of(program, operand)];
-    }
-  }
+  const Readers readers(program);
   std::set<NodeId> found;
   for (NodeId id = 0; id < program.size(); ++id) {
-    const ir::Node& node = program[id];
-    if (node.prim != Prim::scatter || readers[id] > 0) continue;
-    const NodeId base = home_of(program, node.operands[0]);
-    const int64_t updates = program[node.operands[1]].type.elements();
     // A second scatter of the same base could run last too, and would read rows while they change.
-    if (program[base].prim == Prim::input && scatter_readers[base] == 1 &&
-        node.type.bytes() >= kLeastBytes && node.type.shape[0] >= kLeastRowsPerUpdate * updates) {
+    if (changes_few_rows_of_input(program, id) && readers.all[id] == 0 &&
+        readers.scatters[base_of(program, id)] == 1) {
+      found.insert(id);
+    }
+  }
+  return found;
+}
+
+std::set<NodeId> find_early_sparse_updates(const ir::Program& program, const Schedule& schedule) {
+  const Readers readers(program);
+  std::set<NodeId> found;
+  for (NodeId output : program.outputs) {
+    const NodeId id = home_of(program, output);
+    if (changes_few_rows_of_input(program, id) && readers.all[id] > 0 &&
+        readers.all[base_of(program, id)] == 1 &&
+        schedule.fusions[schedule.fusion_of[id]].outputs == std::vector{id}) {
       found.insert(id);
     }
   }

@@ -16,6 +16,10 @@ using ir::Prim;
 
 // A matrix kernel repeats its epilogue's code for each element that a thread holds.
 constexpr int kMaxWeightAfterAnchor = 96;
+// It also runs few threads. Work such as a GELU is several times as fast in a kernel of its own,
+// which for a large product is worth another pass over the result.
+constexpr int kMaxWeightAfterLargeProduct = 40;
+constexpr int64_t kElementsOfLargeProduct = 1 << 20;
 // Each reduction of a fusion needs shared memory of its own.
 constexpr size_t kMaxReductions = 4;
 // How many of the latest fusions that read a value its next reader tries to join.
@@ -104,11 +108,19 @@ class Scheduler {
     return anchors.size() < kMaxReductions && reduces_alike(node, program_[anchors[0]]);
   }
 
+  int most_weight(int fusion) const {
+    const std::optional<Prim> anchor = anchor_of(fusion);
+    if (!anchor || anchor == Prim::reduce) return kMaxFusedWeight;
+    const bool is_large = states_[fusion].elements >= kElementsOfLargeProduct;
+    return is_large && has_trait(*anchor, ir::kSumsProducts) ? kMaxWeightAfterLargeProduct
+                                                             : kMaxWeightAfterAnchor;
+  }
+
   bool can_join(int fusion, const Node& node, const Cone& cone) const {
     const State& state = states_[fusion];
     const std::optional<Prim> anchor = anchor_of(fusion);
-    const int limit = anchor && anchor != Prim::reduce ? kMaxWeightAfterAnchor : kMaxFusedWeight;
-    if (!suits(fusion, node) || result_.fusions[fusion].weight + cone.weight > limit) return false;
+    if (!suits(fusion, node) || result_.fusions[fusion].weight + cone.weight > most_weight(fusion))
+      return false;
     for (const Cone::Leaf& leaf : cone.leaves) {
       if (fusion_of(leaf.node) != fusion) continue;
       // A reduction reads only what precedes the reductions, and other work only what follows them.

@@ -10,7 +10,7 @@ namespace sterling::compiler {
 namespace {
 
 constexpr ValueId kEmptySlot = UINT32_MAX;
-constexpr size_t kFirstSlots = 512;  // a power of two
+constexpr size_t kFirstSlots = 2048;  // a power of two
 
 size_t slot_hash(const Instruction& instruction) {
   constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
@@ -73,7 +73,10 @@ void SharedArray::set_lane(Scalar index, Scalar lane, Scalar value) const {
       statement(Op::shared_store_lane, {array_.id, index.id, lane.id, value.id}));
 }
 
-KernelBuilder::KernelBuilder() : blocks_(1), slots_(kFirstSlots, kEmptySlot) {}
+KernelBuilder::KernelBuilder() : blocks_(1), slots_(kFirstSlots, kEmptySlot) {
+  instructions_.reserve(kFirstSlots / 2);
+  positions_.reserve(kFirstSlots / 2);
+}
 
 Scalar KernelBuilder::constant_bits(DType dtype, uint64_t bits) {
   if (size_of(dtype) < 8) bits &= UINT32_MAX;

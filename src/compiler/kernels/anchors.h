@@ -37,8 +37,8 @@ void plan_concat(const Anchor& anchor);
 void plan_argsort(const Anchor& anchor);
 void plan_scan(const Anchor& anchor);
 void plan_scatter(const Anchor& anchor);
-// A scatter as a Plan::SparseUpdate.
-void plan_sparse_update(const Anchor& anchor, const Array& result);
+// A scatter as a Plan::SparseUpdate, which may have to follow all other dispatches.
+void plan_sparse_update(const Anchor& anchor, const Array& result, bool is_last);
 
 // For a gradient with respect to a window's input: writes zero where no window reaches.
 void plan_unreached_zeros(const Anchor& anchor);

@@ -19,6 +19,8 @@ class Expander {
            std::map<ir::NodeId, BufferId> buffers);
 
   const ir::Program& program() const { return program_; }
+  // Whether a kernel of the fusion loads the node, and does not compute it.
+  bool is_in_memory(ir::NodeId id, int fusion) const;
   // For an input, a constant, an output of a fusion, or a reshape of one of them.
   Array array_of(ir::NodeId id);
 
@@ -49,7 +51,6 @@ class Expander {
   };
 
   void store(const Place& place, ir::NodeId id, const Affine& index);
-  bool is_in_memory(ir::NodeId id, int fusion) const;
   std::optional<Affine> order_for_transpose(ir::NodeId id, int fusion,
                                             std::set<ir::NodeId>& seen) const;
   Ref read(const Place& place, ir::NodeId id, const Affine& index);

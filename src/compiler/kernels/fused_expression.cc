@@ -41,11 +41,11 @@ Ref FusedExpression::map(const Refs& operands, std::function<Scalar(const Scalar
   const bool varies = std::any_of(operands.begin(), operands.end(), [](Ref x) { return x.varies; });
   const int width = varies ? width_ : 1;
   return add(varies, [operands, width, function = std::move(function)](Instance& instance) {
-    Scalars results;
+    Scalars results(width);
+    Scalars values(operands.size());
     for (int lane = 0; lane < width; ++lane) {
-      Scalars values;
-      for (Ref operand : operands) values.push_back(instance.lane(operand, lane));
-      results.push_back(function(values));
+      for (size_t i = 0; i < values.size(); ++i) values[i] = instance.lane(operands[i], lane);
+      results[lane] = function(values);
     }
     return results;
   });
@@ -229,8 +229,8 @@ Scalar Instance::lane(Ref ref, int lane) {
 }
 
 Scalars Instance::lanes(Ref ref) {
-  Scalars values;
-  for (int i = 0; i < expression_.width_; ++i) values.push_back(lane(ref, i));
+  Scalars values(expression_.width_);
+  for (int i = 0; i < expression_.width_; ++i) values[i] = lane(ref, i);
   return values;
 }
 

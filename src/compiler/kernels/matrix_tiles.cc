@@ -168,13 +168,17 @@ void MatrixSums::spill(const SharedArray& shared) const {
   kernel_.barrier();
 }
 
+// A loop, as the epilogue's code for all the strips would not fit a core's instruction cache.
 void MatrixSums::write(Tile& tile, const SharedArray& shared) const {
-  for (int strip = 0; strip < down(); ++strip) write_strip(strip, tile, shared);
+  kernel_.loop(kernel_.u32(0), kernel_.u32(down()), kernel_.u32(1),
+               [&](Scalar strip) { write_strip(strip, tile, shared); });
 }
 
-void MatrixSums::write_strip(int strip, Tile& tile, const SharedArray& shared) const {
+void MatrixSums::write_strip(Scalar strip, Tile& tile, const SharedArray& shared) const {
   kernel_.barrier();
-  store_row(strip, shared, row_worker_ * (unit_.rows * row_stride(tiling_)));
+  const Scalar start = row_worker_ * (unit_.rows * row_stride(tiling_));
+  for (int row = 0; row < down(); ++row)
+    kernel_.when(equal(strip, row), [&] { store_row(row, shared, start); });
   kernel_.barrier();
   const int width = tiling_.columns.quads();
   std::vector<Tile::Quad> quads;
@@ -193,7 +197,7 @@ void MatrixSums::write_strip(int strip, Tile& tile, const SharedArray& shared) c
 }
 
 void multiply_on_matrix_units(Kernel& kernel, const Contraction& product, const Tiling& tiling) {
-  Tile tile(kernel, product, tiling);
+  Tile tile(kernel, product, tiling, kernel.group());
   const int left_size = PanelLayout(product, tiling, kRow).size();
   const SharedArray shared(
       kernel, DType::u32, kLanes,

@@ -91,7 +91,7 @@ class MatrixSums {
   int down() const { return tiling_.rows.lines_each() / unit_.rows; }
   int across() const { return tiling_.columns.lines_each() / unit_.columns; }
   void store_row(int row, const SharedArray& shared, Scalar start) const;
-  void write_strip(int strip, Tile& tile, const SharedArray& shared) const;
+  void write_strip(Scalar strip, Tile& tile, const SharedArray& shared) const;
 
   Kernel& kernel_;
   Tiling tiling_;

@@ -2,6 +2,7 @@
 #include "compiler/indexing/windows.h"
 #include "compiler/kernels/anchors.h"
 #include "compiler/kernels/contraction.h"
+#include "compiler/kernels/depthwise.h"
 #include "compiler/kernels/winograd.h"
 
 namespace sterling::compiler {
@@ -32,6 +33,10 @@ struct Convolution {
   Affine in_channel(const Affine& within) const { return group() * inputs() + within; }
   Affine out_channel(const Affine& within) const { return group() * outputs() + within; }
 };
+
+bool try_plan_own_kernel(const Anchor& anchor, const Convolution& conv) {
+  return try_plan_depthwise(anchor, conv.x, conv.y) || try_plan_winograd(anchor, conv.x, conv.y);
+}
 
 // The forward pass and the filter's gradient relate the same three counts, and sum different ones.
 struct Triple {
@@ -82,7 +87,7 @@ void plan_matmul(const Anchor& anchor) {
 void plan_conv(const Anchor& anchor) {
   const Convolution conv{anchor.node.as<ir::Window>(), anchor.shape(0), anchor.shape(1),
                          anchor.shape()};
-  if (try_plan_winograd(anchor, conv.x, conv.y)) return;
+  if (try_plan_own_kernel(anchor, conv)) return;
   const Triple at(conv, kRow, kDepth);
   plan_product(anchor, at.sizes, at.x, at.filter, at.y);
 }
@@ -90,7 +95,7 @@ void plan_conv(const Anchor& anchor) {
 void plan_conv_filter_grad(const Anchor& anchor) {
   const Convolution conv{anchor.node.as<ir::Window>(), anchor.shape(0), anchor.shape(),
                          anchor.shape(1)};
-  if (try_plan_winograd(anchor, conv.x, conv.y)) return;
+  if (try_plan_own_kernel(anchor, conv)) return;
   const Triple at(conv, kDepth, kRow);
   plan_product(anchor, at.sizes, at.x, at.y, at.filter);
 }
@@ -98,7 +103,7 @@ void plan_conv_filter_grad(const Anchor& anchor) {
 void plan_conv_input_grad(const Anchor& anchor) {
   const Convolution conv{anchor.node.as<ir::Window>(), anchor.shape(), anchor.shape(1),
                          anchor.shape(0)};
-  if (try_plan_winograd(anchor, conv.x, conv.y)) return;
+  if (try_plan_own_kernel(anchor, conv)) return;
   plan_unreached_zeros(anchor);
   for (const PhaseSet& set : phase_sets(conv.x, conv.window)) {
     // All phases of a period read the same dy, so they are columns beside the channels.

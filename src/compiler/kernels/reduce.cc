@@ -13,6 +13,7 @@ constexpr int64_t kThreads = kMaxGroupThreads;
 constexpr int64_t kMaxIterations = 1024;
 // A second pass costs about as much as this many iterations.
 constexpr int64_t kIterationsWorthSplitting = 48;
+constexpr int64_t kMostIterationsAtOnce = 12;
 
 int64_t power_of_two_from(int64_t count) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
@@ -59,6 +60,12 @@ struct Geometry {
       // Several totals, or rounding to half types, leave too few registers for more than two.
       const bool is_light = reduction.totals.size() == 1 && !is_half(reduction.totals[0].dtype);
       iterations_at_once = is_light && iterations / splits >= 16 ? 4 : 2;
+      // Few threads cannot hide each other's waits for memory, but have registers to spare.
+      if (is_light && 2 * blocks * splits * kThreads <= enough && !planner.is_one_workgroup()) {
+        const int64_t rounds = ceil_div<int64_t>(iterations / splits, kMostIterationsAtOnce);
+        iterations_at_once =
+            static_cast<int>(round_up<int64_t>(ceil_div(iterations / splits, rounds), 4));
+      }
     }
     if (is_general) {
       output_width = 1;

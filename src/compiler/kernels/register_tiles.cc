@@ -148,7 +148,7 @@ void RegisterSums::write(Tile& tile) const {
 }
 
 void multiply_in_registers(Kernel& kernel, const Contraction& product, const Tiling& tiling) {
-  Tile tile(kernel, product, tiling);
+  Tile tile(kernel, product, tiling, kernel.group());
   std::array panels = {RegisterPanel(kernel, product, tiling, kRow),
                        RegisterPanel(kernel, product, tiling, kColumn)};
   const RegisterSums sums(kernel, tiling, product.dtype);

@@ -44,7 +44,7 @@ class Scatter {
     });
   }
 
-  void write_changed_rows(const Array& result) {
+  void write_changed_rows(const Array& result, bool is_last) {
     const Array saved_indices = planner_.temporary(DType::i32, count_);
     const Array saved_rows = planner_.temporary(anchor_.dtype(), count_ * columns_);
     for_each_update("scatter (save)", [&](Kernel& kernel, const Place& at) {
@@ -56,15 +56,16 @@ class Scatter {
       });
     });
     for_each_update("scatter (in place)", [&](Kernel& kernel, const Place& at) {
-      // The thread of a row's first update applies all of that row's updates.
-      const Scalar before = row_at(kernel, greater(at.position, 1) - 1);
+      // The thread of a row's first update applies all of that row's updates. Reading the saved
+      // indices also makes this kernel wait until the rows are saved.
+      const Scalar before = bits(kernel.read(saved_indices, greater(at.position, 1) - 1));
       kernel.when(at.is_inside & (equal(at.position, 0) | not_equal(before, at.row)), [&] {
         kernel.write(result, at.in_table, gather_updates(kernel, at.in_table, at.width));
       });
     });
     Plan& plan = planner_.plan();
-    plan.dispatches.back().is_last = true;
-    plan.dispatches.back().is_batchable = false;
+    plan.dispatches.back().is_last = is_last;
+    plan.dispatches.back().is_batchable = !is_last;
     plan.outputs.insert(plan.outputs.end(), {saved_indices.buffer, saved_rows.buffer});
     plan.sparse_updates.push_back({anchor_.node.type, count_, anchor_.array(0).buffer,
                                    result.buffer, saved_indices.buffer, saved_rows.buffer});
@@ -188,10 +189,10 @@ void plan_scatter(const Anchor& anchor) {
   scatter.write_all_rows();
 }
 
-void plan_sparse_update(const Anchor& anchor, const Array& result) {
+void plan_sparse_update(const Anchor& anchor, const Array& result, bool is_last) {
   Scatter scatter(anchor);
   scatter.sort_updates();
-  scatter.write_changed_rows(result);
+  scatter.write_changed_rows(result, is_last);
 }
 
 }  // namespace sterling::compiler

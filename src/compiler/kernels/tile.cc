@@ -4,14 +4,14 @@
 
 namespace sterling::compiler {
 
-Tile::Tile(Kernel& kernel, const Contraction& product, const Tiling& tiling)
+Tile::Tile(Kernel& kernel, const Contraction& product, const Tiling& tiling, Scalar number)
     : kernel_(kernel),
       product_(product),
       tiling_(tiling),
       origin_(4),
       result_(kernel, product.sizes.with(kDepth, tiling.splits), kColumn, kLanes,
               tiling.is_general ? Ints{1, 1, 1, 1} : Ints()) {
-  Scalar rest = kernel.group();
+  Scalar rest = number;
   const auto next_digit = [&](int64_t extent) {
     const Divisor divisor = kernel.divisor(extent);
     return divisor.remainder(std::exchange(rest, divisor.quotient(rest)));

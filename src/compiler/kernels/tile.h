@@ -17,7 +17,8 @@ class Tile {
   // As many as one call of `write` should take.
   static constexpr size_t kQuadsAtOnce = 4;
 
-  Tile(Kernel& kernel, const Contraction& product, const Tiling& tiling);
+  // Tiles are numbered along the columns, then the rows, the batch and the splits.
+  Tile(Kernel& kernel, const Contraction& product, const Tiling& tiling, Scalar number);
 
   // Goes through the depth, part by part. While `multiply` works on the part in shared memory, each
   // panel fetches the next into registers, and afterwards commits it. A second stage of shared

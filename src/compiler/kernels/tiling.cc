@@ -24,6 +24,7 @@ constexpr std::array kMatrixCandidates = {
     Candidate{{{2, 16}, {2, 16}, 32}, 6.1, 2, 160},
     Candidate{{{2, 16}, {2, 8}, 32}, 4.5, 3, 112},
     Candidate{{{2, 8}, {2, 8}, 32}, 3.7, 4, 96},
+    Candidate{{{4, 8}, {1, 8}, 32}, 3.0, 4, 96},
 };
 // Small, so that they fit 8-byte types, and a software device compiles them quickly.
 constexpr Tiling kModest = {{8, 1}, {8, 1}, 8};

@@ -103,7 +103,7 @@ void defer_final_dispatches(Plan& plan) {
   }
 }
 
-void batch_dispatches(Plan& plan) {
+void batch_dispatches(Plan& plan, bool shares_pipelines) {
   if (plan.dispatches.size() < kSmallestBatch) return;
   std::stable_sort(
       plan.dispatches.begin(), plan.dispatches.end(), [](const Dispatch& a, const Dispatch& b) {
@@ -115,7 +115,8 @@ void batch_dispatches(Plan& plan) {
   std::map<std::pair<int, uint32_t>, int> renumbered;  // by kernel and stride
   for (std::span<const Dispatch> rest = plan.dispatches; !rest.empty();) {
     const size_t length = batch_length(rest);
-    const uint32_t stride = length > 1 ? stride_of(rest[0]) : 0;
+    const bool is_batch = length > 1 || (shares_pipelines && rest[0].is_batchable);
+    const uint32_t stride = is_batch ? stride_of(rest[0]) : 0;
     Dispatch& dispatch = dispatches.emplace_back(joined(rest.first(length)));
     const auto [entry, is_new] = renumbered.try_emplace({dispatch.kernel, stride}, kernels.size());
     if (is_new) kernels.push_back(with_stride(plan.kernels[dispatch.kernel], stride));

@@ -9,6 +9,8 @@ namespace sterling::compiler {
 void defer_final_dispatches(Plan& plan);
 
 // Makes one dispatch of the dispatches that run the same kernel at one level.
-void batch_dispatches(Plan& plan);
+// With `shares_pipelines`, a dispatch that stays alone is a batch of one. That is a little slower,
+// but a kernel then needs one pipeline however other shapes group it.
+void batch_dispatches(Plan& plan, bool shares_pipelines);
 
 }  // namespace sterling::compiler

@@ -27,7 +27,10 @@ double operations_of(const Planner::Launch& launch, const KernelProgram& kernel)
 bool Planner::generalises(int64_t elements) const {
   // Up to here, a GPU takes no longer over a general kernel than the host does to launch it.
   constexpr int64_t kSmall = int64_t{1} << 22;
-  return specialisation_ == Specialisation::only_if_large && elements <= kSmall;
+  // Beyond this, a few runs of one lose as much time as building a pipeline takes.
+  constexpr int64_t kHuge = int64_t{1} << 28;
+  if (specialisation_ == Specialisation::always) return false;
+  return elements <= (specialisation_ == Specialisation::only_if_large ? kSmall : kHuge);
 }
 
 BufferId Planner::add_buffer(size_t bytes) {

@@ -10,7 +10,7 @@ namespace sterling::compiler {
 // out index arithmetic that they do not need. A general kernel is slower but serves all shapes of a
 // kind, so that a program whose shapes keep changing stops building pipelines. Both give the same
 // bits.
-enum class Specialisation { always, only_if_large };
+enum class Specialisation { always, only_if_large, only_if_huge };
 
 // About how many instructions it takes to find, load and combine one element of a reduction.
 inline constexpr double kOperationsPerElement = 16;

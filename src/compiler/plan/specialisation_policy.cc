@@ -13,7 +13,7 @@ size_t mixed(size_t hash, uint64_t value) { return hash * 0x9e3779b97f4a7c15 + v
 
 }  // namespace
 
-Specialisation SpecialisationPolicy::choose(const ir::Program& program) {
+Outlook SpecialisationPolicy::outlook_of(const ir::Program& program) {
   // Views are left out, since sizes of 1 make some of them come and go.
   size_t structure = 0;
   size_t shapes = 0;
@@ -27,15 +27,22 @@ Specialisation SpecialisationPolicy::choose(const ir::Program& program) {
           mixed(mixed(structure, static_cast<int>(node.prim)), static_cast<int>(node.type.dtype));
     }
   }
-  if (nodes <= kNodesOfSingleOp) return Specialisation::only_if_large;
+  if (nodes <= kNodesOfSingleOp) return Outlook::single_op;
+  size_t example_shapes = 0;
+  for (const Type& input : program.inputs) {
+    for (int axis = 1; axis < input.shape.rank(); ++axis)
+      example_shapes = mixed(example_shapes, input.shape[axis]);
+  }
 
   const std::lock_guard lock(mutex_);
-  if (shapes_by_structure_.size() > kMostStructures) shapes_by_structure_.clear();
-  std::vector<size_t>& seen = shapes_by_structure_[structure];
-  if (std::find(seen.begin(), seen.end(), shapes) != seen.end()) return Specialisation::always;
-  if (seen.size() == kSpecialisedShapes) return Specialisation::only_if_large;
+  if (by_structure_.size() > kMostStructures) by_structure_.clear();
+  History& history = by_structure_.try_emplace(structure, History{example_shapes}).first->second;
+  std::vector<size_t>& seen = history.specialised;
+  if (std::find(seen.begin(), seen.end(), shapes) != seen.end()) return Outlook::fixed_shapes;
+  if (seen.size() == kSpecialisedShapes || example_shapes != history.example_shapes)
+    return Outlook::changing_shapes;
   seen.push_back(shapes);
-  return Specialisation::always;
+  return Outlook::fixed_shapes;
 }
 
 }  // namespace sterling::compiler

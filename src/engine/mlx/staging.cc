@@ -240,7 +240,9 @@ std::string to_string(const StagedProgram& program) {
 }
 
 StagedProgram Stager::stage(const ir::Program& program) {
-  return Staging(program, policy_.choose(program), max_buffer_bytes_, planner_).run();
+  return Staging(program, specialisation_for(policy_.outlook_of(program)), max_buffer_bytes_,
+                 planner_)
+      .run();
 }
 
 }  // namespace sterling::mlx

@@ -29,6 +29,7 @@ sterling_library(sterling_vulkan STATIC
   spirv/matrices.cc
   spirv/module.cc
   spirv/printer.cc
+  specialiser.cc
   undo.cc
   vulkan_engine.cc)
 target_link_libraries(sterling_vulkan PUBLIC

@@ -32,12 +32,12 @@ ir::Program products(DType dtype) {
                          matmul(transpose(input({53, 131}), {1, 0}), input({53, 135}))});
 }
 
-ir::Program convolutions() {
+ir::Program convolutions(int64_t groups) {
   ir::Builder builder;
   const auto input = [&](const Shape& shape) { return abs(builder.input({DType::f32, shape})); };
-  const ir::Window window{{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
+  const ir::Window window{{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}, groups};
   const Shape image = {2, 9, 8, 16};
-  const Shape filter = {3, 3, 16, 16};
+  const Shape filter = {3, 3, 16 / groups, 16};
   return builder.finish({conv(input(image), input(filter), window),
                          conv_input_grad(image, input(filter), input(image), window),
                          conv_filter_grad(input(image), filter, input(image), window)});
@@ -95,9 +95,11 @@ std::vector<Form> forms_of(const Capabilities& device) {
   }
   add("fused attention", Prim::matmul, attention(DType::f32),
       [](Capabilities& kept) { kept.fuses_attention = false; });
-  add("Winograd's transforms", Prim::conv, convolutions(), [](Capabilities& kept) {
+  add("Winograd's transforms", Prim::conv, convolutions(1), [](Capabilities& kept) {
     kept.uses_winograd = false;
   }).products_per_element = 0;
+  add("depthwise blocks", Prim::conv, convolutions(16),
+      [](Capabilities& kept) { kept.uses_depthwise_blocks = false; });
   if (device.rounds_to_float16) {
     add("the device's rounding to float16", Prim::cast, roundings(), [](Capabilities& kept) {
       kept.rounds_to_float16 = false;

@@ -8,6 +8,7 @@
 #include "engine/vulkan/executable.h"
 #include "engine/vulkan/first_use.h"
 #include "engine/vulkan/queue/transfers.h"
+#include "engine/vulkan/specialiser.h"
 #include "ir/error.h"
 #include "os/settings.h"
 #include "passes/pipeline.h"
@@ -53,7 +54,10 @@ class VulkanEngine : public Engine {
 
   std::unique_ptr<Executable> compile(const ir::Program& program) override {
     require_sound_primitives(program, standing().faults);
-    return load(state_, plan_of(program, after_passes(program)));
+    ir::Program prepared = after_passes(program);
+    if (!specialisation_ && policy_.outlook_of(program) == compiler::Outlook::changing_shapes)
+      return specialiser_.compile(std::move(prepared), standing().capabilities);
+    return load(state_, plan_of(program, prepared));
   }
 
   void require_support(const ir::Program& program) override {
@@ -72,6 +76,11 @@ class VulkanEngine : public Engine {
     const uint64_t last = queue().submitted();
     lock.unlock();
     queue().wait_for(last);
+  }
+
+  void before_exit() override {
+    specialiser_.stop();
+    synchronize();
   }
 
   void limit_memory(uint64_t bytes) override { queue().pool().set_limit(bytes); }
@@ -118,8 +127,9 @@ class VulkanEngine : public Engine {
   }
 
   compiler::Plan plan_of(const ir::Program& given, const ir::Program& prepared) {
-    return compiler::plan_program(prepared, standing().capabilities,
-                                  specialisation_ ? *specialisation_ : policy_.choose(given));
+    return compiler::plan_program(
+        prepared, standing().capabilities,
+        specialisation_ ? *specialisation_ : specialisation_for(policy_.outlook_of(given)));
   }
 
   std::shared_ptr<EngineState> state_;
@@ -127,6 +137,7 @@ class VulkanEngine : public Engine {
   compiler::SpecialisationPolicy policy_;
   std::mutex testing_;
   std::optional<Standing> standing_;
+  Specialiser specialiser_{state_};
 };
 
 std::vector<Adapter> chosen_by_setting(const std::vector<Adapter>& usable) {

@@ -19,7 +19,10 @@ using ir::Prim;
 using ir::Tensor;
 using ir::Tensors;
 
+// Computing the scores again takes longer than storing them, so it has to save much memory. They
+// must be many times as large as their operands, or else very many.
 constexpr int64_t kFewestScores = int64_t{1} << 21;
+constexpr int64_t kVeryManyScores = int64_t{1} << 26;
 // A workgroup takes a whole row or column of tiles, so fewer would leave most of a GPU idle.
 constexpr int64_t kFewestWorkgroups = 16;
 // The sums of two products of this width are as many as a thread's registers hold.
@@ -33,7 +36,9 @@ bool is_worth_fusing(const ir::Program& program, const Node& product) {
   const int64_t columns = shape.back();
   const int64_t depth = program[product.operands[0]].type.shape.back();
   const int64_t lines = shape.product() / std::max(rows, columns);
-  return shape.product() >= kFewestScores && rows * columns >= 2 * (rows + columns) * depth &&
+  const int64_t least_ratio = shape.product() >= kVeryManyScores ? 2 : 8;
+  return shape.product() >= kFewestScores &&
+         rows * columns >= least_ratio * (rows + columns) * depth &&
          lines >= kFewestWorkgroups * ir::kAttentionTile;
 }
 

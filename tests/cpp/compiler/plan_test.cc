@@ -154,5 +154,15 @@ TEST(Hazards, NoStepTouchesWhatAnotherOfItsLevelWrites) {
   }
 }
 
+TEST_F(Plans, LeaveHeavyWorkOutOfALargeProductsKernel) {
+  const auto dispatches = [&](int64_t side, ir::Prim function) {
+    return plan({unary(function, matmul(floats({side, 32}), floats({32, side})))})
+        .dispatches.size();
+  };
+  EXPECT_EQ(dispatches(2048, ir::Prim::erf), 2);
+  EXPECT_EQ(dispatches(2048, ir::Prim::abs), 1);
+  EXPECT_EQ(dispatches(256, ir::Prim::erf), 1);
+}
+
 }  // namespace
 }  // namespace sterling::compiler

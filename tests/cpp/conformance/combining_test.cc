@@ -57,6 +57,33 @@ TEST_P(Conformance, ReductionLayouts) {
   }
 }
 
+TEST_P(Conformance, ReductionsThatMergeIntoTheirOperands) {
+  const auto product = [&] {
+    return matmul(transpose(input(DType::f32, {3, 4, 9, 5}, Data::whole), {0, 1, 3, 2}),
+                  input(DType::f32, {3, 4, 9, 7}, Data::whole));
+  };
+  const Tensor x = input(DType::i32, {3, 4, 5, 6});
+  const auto most = [](const Tensor& of, const Ints& axes) {
+    return reduce(Combiner::max, of, axes);
+  };
+  check({reduce(Combiner::sum, product(), {0}), reduce(Combiner::sum, product(), {1}),
+         reduce(Combiner::sum, product(), {0, 1}), reduce(Combiner::sum, product(), {0, 2}),
+         most(product(), {0}), most(most(x, {1}), {0, 2}), most(most(most(x, {3}), {0}), {1}),
+         reduce(Combiner::min, most(x, {2}), {2})});
+}
+
+// Each pair of fusions differs in one detail, and the last three are the same but for their inputs.
+TEST_P(Conformance, FusionsThatAreNearlyAlike) {
+  const auto square = [&] { return input(DType::f32, {8, 8}, Data::whole); };
+  const auto row = [&](int64_t first) { return slice_axis(square(), 0, first, 1); };
+  const Tensor shared = square();
+  const auto layer = [&] { return matmul(maximum(matmul(square(), square()), 0), square()); };
+  check({square() * 2, square() * 3, square() - square(), shared - transpose(shared, {1, 0}),
+         square() - transpose(square(), {1, 0}), -row(1), -row(2),
+         reduce(Combiner::sum, square(), {0}), reduce(Combiner::sum, square(), {1}),
+         reduce(Combiner::max, square(), {1}), layer(), layer(), layer()});
+}
+
 TEST_P(Conformance, LongSumsDoNotStall) {
   for (DType dtype : {DType::f16, DType::bf16}) {
     const Tensor ones = input(random().integers({dtype, {5000, 2}}, 1, 1));
@@ -71,7 +98,8 @@ TEST_P(Conformance, LongSumsDoNotStall) {
 
 TEST_P(Conformance, LongScans) {
   const std::vector<std::pair<Shape, int>> layouts = {
-      {{70001}, 0}, {{4096}, 0}, {{5, 1025}, 1}, {{3001, 3}, 0}, {{3, 260, 8}, 1}, {{700, 2}, 1}};
+      {{70001}, 0},     {{4096}, 0},   {{5, 1025}, 1}, {{3001, 3}, 0},
+      {{3, 260, 8}, 1}, {{700, 2}, 1}, {{70, 132}, 1}, {{3, 9000}, 1}};
   for (const auto& [shape, axis] : layouts) {
     const Tensor whole = input(DType::f32, shape, Data::whole);
     check({scan(Combiner::sum, whole, axis), scan(Combiner::sum, reverse(whole, {axis}), axis),

@@ -212,6 +212,24 @@ TEST_P(SparseUpdates, CopyNoTableThatIsDropped) {
   EXPECT_LT(counters().peak_bytes, 3 * table().bytes());
 }
 
+TEST_P(SparseUpdates, CopyNoTableThatTheProgramGoesOnToRead) {
+  ir::Builder builder;
+  const Tensor base = builder.input(table());
+  const Tensor rows = builder.input({DType::i32, {100}});
+  const Tensor updated =
+      scatter(Combiner::sum, base, rows, broadcast_to(reshape(rows, {100, 1}), {100, 8}));
+  const ir::Program program =
+      builder.finish({updated, gather(updated, rows, 0), reduce(Combiner::sum, updated, {0})});
+  const auto executable = engine().compile(program);
+  const Version old = make(1);
+  const std::array inputs = {old.buffer, engine().upload(indices(3).bytes())};
+  const std::vector<Buffer> outputs = executable->run(inputs);
+  EXPECT_LT(counters().peak_bytes, 2 * table().bytes());
+  const std::vector<Literal> expected = ir::evaluate(program, {old.expected, indices(3)});
+  for (size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(holds({outputs[i], expected[i]})) << i;
+  EXPECT_TRUE(holds(old));
+}
+
 TEST_P(SparseUpdates, LeaveEveryEarlierValueAsItWas) {
   const Version shared = make(1);
   std::vector<Version> versions = {shared, shared, make(2)};

@@ -151,9 +151,10 @@ class AttentionKernel {
 
   void emit() {
     const Divisor owned_tiles = kernel_.divisor(composite_.tiles(composite_.owned()));
+    const Scalar share = composite_.products.share_of_workgroup(kernel_);
     Scalars corner(3);
-    corner[kBatch] = owned_tiles.quotient(kernel_.group());
-    corner[composite_.owned()] = owned_tiles.remainder(kernel_.group()) * kAttentionTile;
+    corner[kBatch] = owned_tiles.quotient(share);
+    corner[composite_.owned()] = owned_tiles.remainder(share) * kAttentionTile;
     const Scalar end = kernel_.uniform(composite_.parts.shape[composite_.walked()]);
     kernel_.loop(kernel_.u32(0), end, kernel_.u32(kAttentionTile), [&](Scalar start) {
       corner[composite_.walked()] = start;

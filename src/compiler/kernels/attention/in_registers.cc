@@ -80,7 +80,7 @@ class RegisterProducts : public TileProducts {
   struct Sum {
     Sum(RegisterProducts& owner, const Contraction& product, const Tiling& given)
         : tiling(given),
-          tile(owner.kernel_, product, tiling),
+          tile(owner.kernel_, product, tiling, owner.products_.share_of_workgroup(owner.kernel_)),
           values(owner.kernel_, product, tiling, kColumn, owner.right_),
           sums(owner.kernel_, tiling, DType::f32) {}
 

@@ -106,7 +106,7 @@ class MatrixProducts : public TileProducts {
   struct Sum {
     Sum(MatrixProducts& owner, const Contraction& product, const Tiling& given)
         : tiling(given),
-          tile(owner.kernel_, product, tiling),
+          tile(owner.kernel_, product, tiling, owner.products_.share_of_workgroup(owner.kernel_)),
           values(owner.kernel_, product, tiling, kColumn, owner.shared_, kLeftVectors),
           sums(owner.kernel_, tiling, product.dtype) {}
 

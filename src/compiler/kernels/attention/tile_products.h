@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <memory>
+#include <numeric>
 
 #include "compiler/kernels/tile.h"
 #include "ir/attention.h"
@@ -23,6 +24,20 @@ struct AttentionProducts {
   // their depth is the side that it walks.
   std::vector<Contraction> sums;
   bool is_over_queries = false;
+
+  // Which batch and which tile of the owned side a workgroup takes, as one number. Under a causal
+  // mask the last queries and the first keys have the most work. They go first, for a few batches
+  // at once, so that no long workgroup is left to run alone at the end.
+  Scalar share_of_workgroup(Kernel& kernel) const {
+    const Ints& sizes = scores[0].sizes;
+    const Divisor batches = kernel.divisor(std::gcd<int64_t>(sizes[kBatch], 8));
+    const Divisor tiles = kernel.divisor(
+        ceil_div<int64_t>(sizes[is_over_queries ? kColumn : kRow], ir::kAttentionTile));
+    const Scalar rest = batches.quotient(kernel.group());
+    const Scalar batch = tiles.quotient(rest) * batches.number + batches.remainder(kernel.group());
+    const Scalar turn = tiles.remainder(rest);
+    return batch * tiles.number + (is_over_queries ? turn : tiles.number - 1 - turn);
+  }
 };
 
 // All of a workgroup's threads must make each call together.

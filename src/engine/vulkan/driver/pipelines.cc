@@ -75,6 +75,14 @@ std::vector<Pipelines::Held> Pipelines::get(std::span<const compiler::HashedKern
   return pipelines;
 }
 
+bool Pipelines::has_all(std::span<const compiler::HashedKernel> kernels) {
+  const std::lock_guard lock(mutex_);
+  return std::all_of(kernels.begin(), kernels.end(), [&](const compiler::HashedKernel& kernel) {
+    const auto found = table_.find(kernel.hash());
+    return found != table_.end() && found->second->pipeline != VK_NULL_HANDLE;
+  });
+}
+
 void Pipelines::evict() {
   const std::lock_guard lock(mutex_);
   built_at_eviction_ = built_.load();

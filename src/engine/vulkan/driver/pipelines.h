@@ -27,6 +27,7 @@ class Pipelines {
 
   // One pipeline for each kernel. Those that are new are built in parallel.
   std::vector<Held> get(std::span<const compiler::HashedKernel> kernels);
+  bool has_all(std::span<const compiler::HashedKernel> kernels);
   uint64_t built() const { return built_; }
 
   bool is_eviction_due() const { return built_ - built_at_eviction_ >= spare_; }

@@ -8,7 +8,6 @@ namespace sterling::vulkan {
 namespace {
 
 constexpr size_t kCommandsPerBatch = 48;
-constexpr size_t kCommandsWorthSubmitting = 16;
 constexpr double kSecondsWorthSubmitting = 200e-6;
 
 }  // namespace
@@ -85,8 +84,7 @@ void Queue::submit() {
 void Queue::keep_busy(double seconds) {
   if (!has_unsubmitted_work()) return;
   unsubmitted_seconds_ += seconds;
-  if (batch().commands() >= kCommandsWorthSubmitting ||
-      unsubmitted_seconds_ >= kSecondsWorthSubmitting) {
+  if (batch().commands() >= kCommandsPerBatch || unsubmitted_seconds_ >= kSecondsWorthSubmitting) {
     submit();
   }
 }
