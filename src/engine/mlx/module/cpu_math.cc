@@ -1,6 +1,5 @@
 #include "engine/mlx/module/cpu_math.h"
 
-#include <mlx/backend/cpu/encoder.h>
 #include <mlx/ops.h>
 #include <mlx/primitives.h>
 
@@ -10,6 +9,8 @@
 #ifdef __x86_64__
 #include <pmmintrin.h>
 #endif
+
+#include "engine/mlx/module/cpu_tasks.h"
 
 namespace sterling::mlx {
 namespace {
@@ -24,10 +25,10 @@ class Map : public mx::UnaryPrimitive {
 
   void eval_cpu(const Arrays& inputs, mx::array& output) override {
     output.set_data(mx::allocator::malloc(output.nbytes()));
-    mx::cpu::get_command_encoder(stream()).dispatch(
-        [function = function_, x = inputs.front().data<float>(), y = inputs.back().data<float>(),
-         to = output.data<float>(),
-         size = output.size()] { std::transform(x, x + size, y, to, function); });
+    enqueue_on_cpu(stream(),
+                   [function = function_, x = inputs.front().data<float>(),
+                    y = inputs.back().data<float>(), to = output.data<float>(),
+                    size = output.size()] { std::transform(x, x + size, y, to, function); });
   }
 
   void eval_gpu(const Arrays& /*inputs*/, mx::array& /*output*/) override {
@@ -64,7 +65,7 @@ std::optional<mx::array> accurate_on_cpu(ir::Prim prim, const Arrays& operands, 
 }
 
 void flush_denormals_on(mx::Stream stream) {
-  mx::cpu::get_command_encoder(stream).dispatch([] {
+  enqueue_on_cpu(stream, [] {
 #ifdef __x86_64__
     _mm_setcsr(_mm_getcsr() | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
 #elif defined(__aarch64__)

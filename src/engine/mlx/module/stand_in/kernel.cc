@@ -1,13 +1,13 @@
 #include "engine/mlx/module/stand_in/kernel.h"
 
 #include <dlfcn.h>
-#include <mlx/backend/cpu/encoder.h>
 #include <mlx/export.h>
 #include <mlx/fast_primitives.h>
 
 #include <cstring>
 #include <mutex>
 
+#include "engine/mlx/module/cpu_tasks.h"
 #include "engine/mlx/module/stand_in/clang.h"
 #include "engine/mlx/module/stand_in/fibres.h"
 
@@ -67,13 +67,12 @@ class Launch : public mx::Primitive {
       if (output.buffer().ptr() == nullptr) throw std::bad_alloc();
       buffers.push_back(fresh.emplace_back(output.data<std::byte>(), output.nbytes()).data());
     }
-    mx::cpu::get_command_encoder(stream()).dispatch(
-        [kernel = kernel_, grid = grid_, buffers, fresh] {
-          // A reused buffer may hold the right answer already, and hide an element that is not
-          // written.
-          for (std::span<std::byte> bytes : fresh) std::memset(bytes.data(), 0x7d, bytes.size());
-          kernel->run(buffers, grid);
-        });
+    enqueue_on_cpu(stream(), [kernel = kernel_, grid = grid_, buffers, fresh] {
+      // A reused buffer may hold the right answer already, and hide an element that is not
+      // written.
+      for (std::span<std::byte> bytes : fresh) std::memset(bytes.data(), 0x7d, bytes.size());
+      kernel->run(buffers, grid);
+    });
   }
 
   void eval_gpu(const Arrays& /*inputs*/, Arrays& /*outputs*/) override {
