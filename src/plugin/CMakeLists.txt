@@ -27,6 +27,7 @@ sterling_library(sterling_entry_points OBJECT
   observing/checker.cc
   observing/connection.cc
   observing/dump.cc
+  observing/expenses.cc
   observing/explainer.cc
   observing/guard.cc
   observing/observer.cc

@@ -12,6 +12,8 @@ constexpr size_t kTinyBytes = 64;     // a result up to this size joins any down
 constexpr size_t kMostPrefetched = 64;
 constexpr size_t kMostTinyResults = 1024;
 
+thread_local Demand own_demand;
+
 bool needs_download(const Piece& piece) {
   return piece.value.data && !piece.value.data->is_on_host();
 }
@@ -64,6 +66,8 @@ class Donation {
 };
 
 }  // namespace
+
+Demand demand_of_this_thread() { return own_demand; }
 
 template <typename Work>
 auto Device::with_room(Work work) const {
@@ -148,6 +152,9 @@ std::vector<DataPtr> Device::launch(const Executable& executable, std::span<cons
   // are likelier to be read, so they are noted last.
   std::for_each(outputs.rbegin(), outputs.rend(), [&](const auto& each) { note_if_tiny(each); });
   ++launches_;
+  launched_work_ += static_cast<uint64_t>(work);
+  ++own_demand.launches;
+  own_demand.work += work;
   return outputs;
 }
 
@@ -184,6 +191,7 @@ void Device::synchronize() {
 
 Buffer Device::upload(std::span<const std::byte> bytes) {
   uploaded_bytes_ += bytes.size();
+  own_demand.uploaded_bytes += bytes.size();
   return with_room([&] { return engine().upload(bytes); });
 }
 
@@ -254,7 +262,10 @@ void Device::fetch_only(std::vector<DataPtr> wanted, std::vector<Download> downl
   ++host_syncs_;
   wait_for_device([&] { engine().download(downloads); });
   if (engine().is_drained()) pacer_.restart();
-  for (const Download& download : downloads) downloaded_bytes_ += download.source.size;
+  for (const Download& download : downloads) {
+    downloaded_bytes_ += download.source.size;
+    own_demand.downloaded_bytes += download.source.size;
+  }
 
   for (size_t i = 0; i < wanted.size(); ++i) {
     const std::lock_guard lock(wanted[i]->mutex_);

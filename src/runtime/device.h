@@ -25,6 +25,15 @@ struct Stats {
   std::map<std::string, uint64_t> fallbacks;
 };
 
+// What one thread has asked of all devices so far.
+struct Demand {
+  double work = 0;  // as ir::work_of counts it
+  uint64_t launches = 0;
+  uint64_t uploaded_bytes = 0;
+  uint64_t downloaded_bytes = 0;
+};
+Demand demand_of_this_thread();
+
 // Any thread may call any method.
 class Device {
  public:
@@ -39,6 +48,7 @@ class Device {
   // Whether raising a failed check may be put off until a download.
   bool defers_checks() const { return defers_checks_; }
   Stats stats() const;
+  double launched_work() const { return static_cast<double>(launched_work_); }
   void count_fallback(const std::string& op);
   void count_declined_cluster() { ++declined_clusters_; }
 
@@ -84,6 +94,7 @@ class Device {
   Pacer pacer_;
   std::atomic<int64_t> failed_step_ = INT64_MIN;
   std::atomic<uint64_t> launches_ = 0;
+  std::atomic<uint64_t> launched_work_ = 0;
   std::atomic<uint64_t> declined_clusters_ = 0;
   std::atomic<uint64_t> host_syncs_ = 0;
   std::atomic<uint64_t> uploaded_bytes_ = 0;

@@ -22,6 +22,7 @@ constexpr double kWorkWorthAWait = 2e8;
 // A long burst is planned iteration by iteration, so only a small body gets one.
 constexpr int64_t kLongBurstIterations = 256;
 constexpr int kMostNodesOfLongBurst = 256;
+constexpr int kMostNodesOfSmallBody = 512;
 
 std::atomic<bool (*)()> interrupt_policy = nullptr;
 
@@ -108,6 +109,7 @@ OpenLoops::Step OpenLoops::loop_step(NodeId id) const {
     const double waste =
         device_.engine().info().skips_guarded_work ? light_work_of(body) : ir::work_of(body);
     const double affordable = kWorkWorthAWait / std::max(waste, 1.0);
+    step.has_large_body = body.size() > kMostNodesOfSmallBody;
     step.runs_ahead = affordable >= kFewestIterationsAhead;
     step.burst =
         burst_of(loop, static_cast<int64_t>(std::clamp<double>(affordable, 1, kBurstIterations)));
@@ -165,7 +167,11 @@ std::vector<DataPtr> OpenLoops::run_loop(const Step& step, std::vector<Value> op
   int64_t done = 0;
   for (std::byte goes_on{1}; goes_on != std::byte{0};) {
     // Looking again after half as many iterations more keeps both the waits and the waste few.
-    const int64_t ahead = step.runs_ahead ? std::max(done / 2, kFewestIterationsAhead) : 1;
+    // But a large body's kernels take long even to skip. A loop is seen to have ended only in the
+    // iteration after its last, so its looks fall one burst after the usual limits, such as 64.
+    const int64_t first = done == 0 ? kFewestIterationsAhead + kBurstIterations : 0;
+    const int64_t further = step.has_large_body ? first : done / 2;
+    const int64_t ahead = step.runs_ahead ? std::max(further, kFewestIterationsAhead) : 1;
     const bool is_long = step.long_burst.computation && ahead >= step.long_burst.iterations;
     const Burst& burst = is_long ? step.long_burst : step.burst;
     for (const int64_t stop = done + ahead; done < stop; done += burst.iterations) {

@@ -44,6 +44,7 @@ class OpenLoops {
     Burst burst;                     // a stretch is a burst of no iterations
     Burst long_burst;                // for a light loop that has already run for long
     bool runs_ahead = false;         // whether iterations beyond the loop's end cost little
+    bool has_large_body = false;
   };
 
   OpenLoops(Device& device, const ir::Program& program);

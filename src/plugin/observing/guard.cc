@@ -9,12 +9,11 @@
 
 #include "plugin/gpu.h"
 #include "plugin/observing/connection.h"
+#include "plugin/observing/expenses.h"
 #include "plugin/observing/observers.h"
 
 namespace sterling::plugin {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 // A stale result, or a random op that repeats, shows only in a second call.
 constexpr int64_t kFirstCalls = 2;
@@ -99,34 +98,26 @@ class Guard : public Observer, public std::enable_shared_from_this<Guard> {
     const CurrentGpu gpu(sample.gpu);
     // Nothing that is compiled for one sample stays, so that memory does not grow.
     runtime::ProgramCache programs(Gpu::kMostProgramBytes, Gpu::kLeastProgramBytes);
-    spent_until_ = Clock::now();
-    const Message first = announcement("sample", sample, step);
-    pay_for_the_device();
-    connection_.send(first, [&](const Message& question) {
-      pay_for_the_judge();
-      Message answer = answer_about(sample, question, programs);
-      pay_for_the_device();
-      return answer;
+    Expenses& expenses = expenses_.try_emplace(sample.gpu, current_gpu().device).first->second;
+    expenses.start();
+    connection_.send(announcement("sample", sample, step), [&](const Message& question) {
+      pay(expenses);
+      return answer_about(sample, question, programs);
     });
-    pay_for_the_judge();
+    pay(expenses);
   }
 
-  // Time on the device counts as if the program had stood still. The judge takes up one core.
-  void pay_for_the_device() { pay(1); }
-  void pay_for_the_judge() { pay(1.0 / std::max(std::thread::hardware_concurrency(), 1U)); }
-
-  // Rests until the time since the last payment, times its `weight`, is within the budget.
-  void pay(double weight) {
-    const std::chrono::duration<double> spent = Clock::now() - spent_until_;
+  void pay(Expenses& expenses) {
+    const Expenses::Seconds rest = expenses.rest_for(share_);
     std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, spent * (weight / share_ - 1), [&] { return is_finishing_; });
-    spent_until_ = Clock::now();
+    changed_.wait_for(lock, rest, [&] { return is_finishing_; });
+    expenses.start();
   }
 
   double share_;
   Connection connection_;
   int64_t owner_ = os::process_id();
-  Clock::time_point spent_until_;  // only the guard's thread uses it
+  std::unordered_map<int, Expenses> expenses_;  // by GPU; only the guard's thread uses them
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -133,7 +133,9 @@ class Judge:
         if case.node.op != CLUSTER_OP:
             return self._check(case.of(*program.read(case.call)))
         rota = history.rota
-        if names := rota.next_part(program, case.call, sample_bytes):
+        names = rota.next_part(program, case.call, sample_bytes)
+        history.unit.parts = rota.part_count
+        if names:
             part = call_of_part(program, case.call, names)
             # What is known of one part, such as its fault, says nothing of the next.
             alone = _History(history.unit, covered=history.covered)

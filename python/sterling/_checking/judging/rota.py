@@ -24,6 +24,7 @@ class Rota:
         self._parts: deque[list[str]] = deque()
         self._rounds = 0
         self._sample_bytes = 0
+        self.part_count = 1
         self.is_small = False
         """Whether the whole cluster is one part."""
 
@@ -41,6 +42,7 @@ class Rota:
         ends = itertools.accumulate(sizes.values(), initial=offset)
         parts = itertools.groupby(zip(sizes, ends, strict=False), lambda x: x[1] // MOST_BYTES)
         self._parts = deque([*([name for name, _ in part] for _, part in parts), []])
+        self.part_count = 1 if self.is_small else len(self._parts) - 1
         self._rounds += 1
 
 

@@ -109,6 +109,8 @@ class Unit:
     """How many of its ops have been checked at least once."""
     covered_at_step: int | None = None
     """The step of the sample with which all of them had been."""
+    parts: int = 1
+    """Within a budget, how many samples it takes to check them all."""
 
 
 @dataclass
