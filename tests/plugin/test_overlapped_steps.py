@@ -8,6 +8,7 @@ import tf_keras
 from observing import normal, usage
 
 import sterling
+from sterling._patches import overlapped_steps
 
 STEPS, BATCH = 4, 64
 X = normal(STEPS * BATCH, 16)
@@ -134,6 +135,21 @@ def test_each_batch_is_uploaded_once_and_a_step_waits_only_for_its_logs(library)
     assert x.nbytes <= used.uploaded_bytes < 1.2 * x.nbytes
     assert used.downloaded_bytes < 0.1 * x.nbytes
     assert used.host_syncs <= 5 * STEPS + 3
+
+
+@both_versions
+def test_quick_steps_share_a_download_and_are_all_shown_in_order(library, shown, monkeypatch):
+    monkeypatch.setattr(overlapped_steps, "_MOST_HELD_SECONDS", float("inf"))
+    model = classifier(library)
+    with tf.device("CPU"):
+        classifier(library).fit(X, LABELS, 2, verbose=1, shuffle=False)
+    expected = shown.copy()
+    shown.clear()
+    with usage() as used:
+        model.fit(X, LABELS, 2, verbose=1, shuffle=False)
+    assert [step for step, _, _ in shown] == list(range(1, len(X) // 2 + 1))
+    np.testing.assert_allclose([x for _, x, _ in shown], [x for _, x, _ in expected], rtol=1e-4)
+    assert used.host_syncs < len(shown) / 4
 
 
 def test_predictions_are_those_of_the_cpu():

@@ -4,20 +4,28 @@ Keras reads a step's loss as soon as the step is queued. That waits for the devi
 idles while the next batch is prepared and uploaded. Here the logs are passed on one step late, but
 only if the progress bar is all that could notice. A callback that acts between steps still gets
 each step's logs before the next step starts.
+
+Even the download of a finished step costs as much as a quarter of a small model's step. So quick
+steps have their logs read in groups, about as often as the progress bar is drawn.
 """
 
+import contextlib
 import functools
 import operator
+import time
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
+from tensorflow.python.framework.errors_impl import OpError
 from tensorflow.python.framework.ops import EagerTensor
 
 from sterling._patches import when_imported
 
 _RISK = "the GPU will idle between the steps of fit"
 _HELD = "_sterling_held_logs"
+_MOST_HELD_STEPS = 16
+_MOST_HELD_SECONDS = 0.03
 # These callbacks of Keras do nothing between steps if they save once in an epoch.
 _SAVERS = ("ModelCheckpoint", "BackupAndRestore")
 _MODES = ("train", "test", "predict")
@@ -33,10 +41,30 @@ def _are_tensors(logs: Any) -> bool:
     return isinstance(logs, dict) and all(isinstance(x, EagerTensor) for x in logs.values())
 
 
+class _Held(NamedTuple):
+    hook: Callable[..., None]
+    batch: int
+    logs: dict[str, Any]
+    since: float
+
+
 def _pass_on_held_logs(receiver: Any) -> None:
-    if held := vars(receiver).pop(_HELD, None):
-        hook, batch, logs = held
+    held = vars(receiver).pop(_HELD, [])
+    if len(held) > 1:
+        # A download brings the earlier scalars along. Any error is raised below, in its turn.
+        with contextlib.suppress(OpError):
+            next(iter(held[-1].logs.values())).numpy()
+    for hook, batch, logs, _ in held:
         hook(receiver, batch, logs)
+
+
+def _may_wait_longer(held: list[_Held]) -> bool:
+    """An epoch's first steps are shown singly, since the bar takes its pace from them."""
+    return (
+        len(held) <= min(held[0].batch // 4, _MOST_HELD_STEPS - 1)
+        and time.monotonic() - held[0].since < _MOST_HELD_SECONDS
+        and all(x.ndim == 0 for x in held[-1].logs.values())
+    )
 
 
 def _drop_held_logs(receiver: Any) -> None:
@@ -49,9 +77,14 @@ def _one_step_late(owner: type, name: str, may_be_late: Callable[[Any], bool]) -
 
     @functools.wraps(hook)
     def hold(self: Any, batch: int, logs: Any = None) -> None:
-        _pass_on_held_logs(self)
-        if logs and _are_tensors(logs) and may_be_late(self):
-            setattr(self, _HELD, (hook, batch, dict(logs)))
+        is_late = logs and _are_tensors(logs) and may_be_late(self)
+        held = vars(self).get(_HELD)
+        if held and not (is_late and _may_wait_longer(held)):
+            _pass_on_held_logs(self)
+        if is_late:
+            vars(self).setdefault(_HELD, []).append(
+                _Held(hook, batch, dict(logs), time.monotonic())
+            )
         else:
             hook(self, batch, logs)
 
