@@ -111,18 +111,40 @@ std::string report_on(const Graph& graph, const Admission& admission,
   return report;
 }
 
+// TensorFlow moves each int32 result of a cluster between the host's memory and the GPU's, through
+// several threads, even in the calls that skip the cluster. Most calls skip an inner one.
+bool has_many_int32_results(const Graph& graph, const std::vector<int>& nodes) {
+  constexpr size_t kNodesWorthAResult = 16;
+  const std::set<int> members(nodes.begin(), nodes.end());
+  std::set<Edge> results;
+  for (int id : nodes) {
+    for (int user : graph[id].users) {
+      if (members.contains(user)) continue;
+      for (Edge input : graph[user].inputs) {
+        if (input.node == id && graph.type_of(input) == DataType::i32) results.insert(input);
+      }
+    }
+  }
+  return results.size() * kNodesWorthAResult > nodes.size();
+}
+
 // Where a bold cluster holds more than one cautious cluster would, those become its inner clusters.
 void add_inner_clusters(const Graph& graph, Admission& cautious, std::vector<Cluster>& clusters) {
   std::vector<int> outer_of(graph.size(), -1);
   for (int outer = 0; outer < std::ssize(clusters); ++outer) {
     for (int id : clusters[outer].nodes) outer_of[id] = outer;
   }
+  // A loop is slow node by node, so it always keeps its cluster.
+  const auto is_too_dear = [&](const std::vector<int>& part) {
+    const auto is_loop = [&](int id) { return graph[id].op == "LoopCond"; };
+    return std::none_of(part.begin(), part.end(), is_loop) && has_many_int32_results(graph, part);
+  };
   for (const std::vector<int>& nodes : find_clusters(graph, cautious)) {
     std::map<int, std::vector<int>> parts;
     for (int id : nodes) parts[outer_of[id]].push_back(id);
     for (auto& [outer, part] : parts) {
       if (outer >= 0 && part.size() < clusters[outer].nodes.size() &&
-          is_worth_a_cluster(graph, part)) {
+          is_worth_a_cluster(graph, part) && !is_too_dear(part)) {
         clusters.push_back({std::move(part), &cautious, outer});
       }
     }
