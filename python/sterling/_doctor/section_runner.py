@@ -1,6 +1,6 @@
-"""Runs one section of the full examination. A driver may crash it, so it tells each step at once.
+"""Runs a share of one section of the full examination, and tells each step in case it crashes.
 
-python -m sterling._doctor.section_runner SECTION
+python -m sterling._doctor.section_runner SECTION SHARE SHARES
 """
 
 import contextlib
@@ -20,13 +20,14 @@ _MOST_SECONDS_OF_A_CHECK = 600
 _PRIVATE_FIELDS = ("reproducer", "place")
 
 
-def main(name: str) -> None:
+def main(name: str, share: int, shares: int) -> None:
     prepare_tensorflow()
     section = importlib.import_module(f"sterling._doctor.sections.{name}")
     items = section.items(is_reduced=sterling.device().is_software)
     tell(total=len(items))
-    with contextlib.nullcontext() if name == "ops" else _verified():
-        for item, check in items.items():
+    own = list(items.items())[share::shares]
+    with contextlib.nullcontext() if name == "ops" or not own else _verified():
+        for item, check in own:
             tell(starts=item)
             faulthandler.dump_traceback_later(_MOST_SECONDS_OF_A_CHECK, exit=True)
             if failure := _failure_of(check):
@@ -64,4 +65,4 @@ def _verified() -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], *map(int, sys.argv[2:]))
