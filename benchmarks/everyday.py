@@ -71,6 +71,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--at-once", type=int, default=1, metavar="N", help="get N processes ready together"
     )
+    parser.add_argument("--profile", action="store_true", help="also sum each step's kernels")
     parser.add_argument("--json", type=Path, help="save the milliseconds per step here")
     args = parser.parse_args()
     args.against = [peer for peer in args.against.split(",") if peer]
@@ -89,7 +90,11 @@ def main() -> int:
         name: ["sterling", *(peer for peer in args.against if can_run(name, peer))]
         for name in args.names or [*MODELS, *MIXED, *PROGRAMS]
     }
-    script = [str(Path(__file__).with_name("everyday_contestant.py")), args.size]
+    script = [
+        str(Path(__file__).with_name("everyday_contestant.py")),
+        args.size,
+        "profile" if args.profile else "plain",
+    ]
     field = [(name, side) for name in sides for side in sides[name]]
     outcomes = run_field(field, args.at_once, script)
 

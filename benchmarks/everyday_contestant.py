@@ -100,7 +100,7 @@ def subject_of(name: str, size: str, side: str) -> Subject:
     return step_by_step(getattr(programs, name)(size))
 
 
-def compete(size: str, name: str, side: str) -> Measurement:
+def compete(size: str, mode: str, name: str, side: str) -> Measurement:
     subject = subject_of(name, size, side)
     start = time.perf_counter()
     first = np.asarray(subject.first_step())
@@ -112,7 +112,7 @@ def compete(size: str, name: str, side: str) -> Measurement:
     seconds, steps = subject.time_steps()
     per_step = {key: (total - before[key]) / steps for key, total in counters(side).items()}
     result = Measurement({"the result": first}, first_seconds, seconds, peak_bytes(side), per_step)
-    if side == "sterling":
+    if side == "sterling" and mode == "profile":
         result.device_seconds = device_seconds(subject.few_steps)
     return result
 

@@ -61,7 +61,11 @@ def main() -> None:
     steps = sum(each.steps for each in guarded)
     print(report)
     print(f"Slowed by {seconds_per_step(guarded) / seconds_per_step(plain) - 1:.1%}.")
-    print(f"{steps} steps, {step.checked_calls} checks: {step.covered_ops} of {step.ops} ops.")
+    print(
+        f"Of {step.parts} parts, it began checks at the steps",
+        *(at for at, _ in step.error_by_step),
+    )
+    print(f"In {steps} steps they covered {step.covered_ops} of {step.ops} ops.")
 
 
 if __name__ == "__main__":

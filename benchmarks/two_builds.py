@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-from contestant import ACCEPTANCE, device_seconds
+from contestant import ACCEPTANCE
 
 sys.path.insert(0, str(ACCEPTANCE))
 
@@ -33,10 +33,8 @@ def serve(name: str) -> None:
         return times
 
     turn()
-    for request in sys.stdin:
-        is_whole = request.strip() == "step"
-        seconds = statistics.median(turn()) if is_whole else device_seconds(lambda: len(turn()))
-        print(seconds, flush=True)
+    for _ in sys.stdin:
+        print(statistics.median(turn()), flush=True)
 
 
 class Build:
@@ -51,9 +49,9 @@ class Build:
             text=True,
         )
 
-    def seconds(self, of: str) -> float:
+    def seconds(self) -> float:
         assert self._process.stdin and self._process.stdout
-        print(of, file=self._process.stdin, flush=True)
+        print(file=self._process.stdin, flush=True)
         return float(self._process.stdout.readline())
 
     def stop(self) -> None:
@@ -62,12 +60,10 @@ class Build:
 
 
 def compare(name: str, other: Build, this: Build, turns: int) -> str:
-    pairs = [(other.seconds("step"), this.seconds("step")) for _ in range(turns)]
+    pairs = [(other.seconds(), this.seconds()) for _ in range(turns)]
     before, after = (1e3 * statistics.median(side) for side in zip(*pairs, strict=True))
     low, ratio, high = statistics.quantiles([ours / theirs for theirs, ours in pairs])
-    kernels = " | ".join(f"{1e3 * build.seconds('kernels'):.2f}" for build in (other, this))
-    ratios = f"{ratio:.3f} ({low:.2f} to {high:.2f})"
-    return f"| `{name}` | {before:.2f} | {after:.2f} | {ratios} | {kernels} |"
+    return f"| `{name}` | {before:.2f} | {after:.2f} | {ratio:.3f} ({low:.2f} to {high:.2f}) |"
 
 
 def main() -> None:
@@ -85,8 +81,8 @@ def main() -> None:
         "TF_PLUGGABLE_DEVICE_LIBRARY_PATH": str(args.plugin),
         "PYTHONPATH": os.pathsep.join([str(args.package), os.environ.get("PYTHONPATH", "")]),
     }
-    print("| ms | Other | This | Ratio (quartiles) | Other's kernels | This one's |")
-    print("| --- | --: | --: | --: | --: | --: |")
+    print("| ms | Other | This | Ratio (quartiles) |")
+    print("| --- | --: | --: | --: |")
     for first in range(0, len(names), args.at_once):
         heat = {
             name: (Build(name, other_settings), Build(name, {}))
@@ -94,7 +90,7 @@ def main() -> None:
         }
         builds = [build for pair in heat.values() for build in pair]
         for build in builds:
-            build.seconds("step")  # waits until it is ready
+            build.seconds()  # waits until it is ready
         for name, pair in heat.items():
             print(compare(name, *pair, args.turns), flush=True)
         for build in builds:

@@ -17,7 +17,7 @@ def times_of(folder, *names):
 
 
 def test_a_model_is_checked_and_timed_through_fit(tmp_path, device):
-    times, printed = times_of(tmp_path, "tabular")
+    times, printed = times_of(tmp_path, "tabular", "--profile")
     own_clock = {"device"} if device.engine == "vulkan" else set()
     assert times["tabular"].keys() == {"sterling", "cpu"} | own_clock
     assert min(times["tabular"].values()) > 0
@@ -32,6 +32,7 @@ def test_an_unknown_name_is_refused():
 @pytest.mark.long
 def test_every_model_and_program_runs(tmp_path):
     names = ["recommender", "lstm_language", "unet", "convnext", "long_context", "resnet50@float16"]
+    names += ["vit", "gpt2_small"]
     names += ["eager_loop", "new_lengths", "decode", "conjugate_gradient", "gaussian_process"]
     times, _ = times_of(tmp_path, *names)
     assert [name for name in names if "cpu" not in times[name]] == ["resnet50@float16"]
