@@ -176,6 +176,7 @@ test-releases: wheel ## Try it beside each release of TensorFlow
 		"tensorflow-cpu==2.$$minor.*" keras==3.10.0 || exit; done
 	for minor in 18 19 20 21 22; do \
 		scripts/test-wheel "$(BIN)/python" $(OWN_WHEEL) "tensorflow-cpu==2.$$minor.*" || exit; done
+	scripts/test-wheel "$(BIN)/python" $(OWN_WHEEL)
 
 windows-wheel: venv ## On Linux: build the wheel for Windows into dist/
 	"$(BIN)/python" scripts/windows_wheel.py "$(BUILD)/windows" dist

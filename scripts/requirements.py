@@ -5,9 +5,11 @@ from pathlib import Path
 import tomllib
 
 project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text())
+# The build brings its own TensorFlow, which on Linux is the smaller package without CUDA.
+to_run = [each for each in project["project"]["dependencies"] if not each.startswith("tensorflow>")]
 print(
     *project["build-system"]["requires"],
-    *project["project"]["dependencies"],
+    *to_run,
     *project["project"]["optional-dependencies"]["notebooks"],
     *project["dependency-groups"]["dev"],
     sep="\n",

@@ -26,6 +26,7 @@ jobs:
           - tensorflow-cpu==2.20.0
           - tensorflow-cpu==2.21.0
           - tensorflow-cpu
+          - tensorflow
           - tf-nightly-cpu
     steps:
       - run: apt-get update -qq && apt-get install -qq --no-install-recommends ca-certificates git make

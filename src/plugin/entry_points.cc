@@ -22,7 +22,7 @@ namespace sterling::plugin {
 namespace {
 
 int times_loaded = 0;
-const char* device_type = nullptr;  // of the latest load
+const char* loaded_type = nullptr;  // of the latest load
 std::string refusal = "TensorFlow has not loaded the plug-in";
 
 // TensorFlow loads a library again if it finds it under a second path.
@@ -49,7 +49,7 @@ void open_device() {
   }
   try {
     load_tf_api();
-    require_no_conflict();
+    choose_device_type();
     register_cluster_op();
     open_gpus(setting);
   } catch (...) {
@@ -82,13 +82,16 @@ constexpr std::pair<const char*, const char*> kPatches[] = {
     {"config_calls", "tf.config's calls on memory and determinism will not reach the GPU"},
 };
 
+void import_patch(const char* name, const char* risk) {
+  const std::string module = formatted("sterling._patches.{}", name);
+  if (!import_python_module(module.c_str()))
+    warn(formatted("{} did not load, so {}", module, risk));
+}
+
 void import_patches() {
-  for (const auto& [name, risk] : kPatches) {
-    const std::string module = formatted("sterling._patches.{}", name);
-    if (!import_python_module(module.c_str())) {
-      warn(formatted("{} did not load, so {}", module, risk));
-    }
-  }
+  if (std::string_view(device_type()) != graph::kGpu)
+    import_patch("gpu_alias", "programs will not find the device under the name GPU");
+  for (const auto& [name, risk] : kPatches) import_patch(name, risk);
 }
 
 void observe_if_asked() {
@@ -126,12 +129,12 @@ const std::string& reason_for_no_device() { return refusal; }
 STERLING_EXPORT void SE_InitPlugin(SE_PlatformRegistrationParams* params, TF_Status* /*status*/) {
   if (++times_loaded == 1) open_device();
   if (is_serving_load()) {
-    device_type = graph::kDeviceType;
-    describe_platform(*params, "STERLING", device_type, /*has_device=*/true);
+    loaded_type = device_type();
+    describe_platform(*params, "STERLING", loaded_type, /*has_device=*/true);
     return;
   }
-  device_type = unused_name();
-  describe_platform(*params, device_type, device_type, /*has_device=*/false);
+  loaded_type = unused_name();
+  describe_platform(*params, loaded_type, loaded_type, /*has_device=*/false);
 }
 
 STERLING_EXPORT void TF_InitKernel() {
@@ -150,7 +153,7 @@ STERLING_EXPORT void TF_InitKernel() {
 
 STERLING_EXPORT void TF_InitGraph(TP_OptimizerRegistrationParams* params, TF_Status* /*status*/) {
   params->struct_size = TP_OPTIMIZER_REGISTRATION_PARAMS_STRUCT_SIZE;
-  params->device_type = device_type;
+  params->device_type = loaded_type;
   params->optimizer->struct_size = TP_OPTIMIZER_STRUCT_SIZE;
   params->optimizer->optimize_func = optimize_graph;
   params->optimizer_configs->struct_size = TP_OPTIMIZER_CONFIGS_STRUCT_SIZE;
@@ -163,7 +166,7 @@ STERLING_EXPORT void TF_InitGraph(TP_OptimizerRegistrationParams* params, TF_Sta
 }
 
 STERLING_EXPORT void TF_InitProfiler(TF_ProfilerRegistrationParams* params, TF_Status* /*status*/) {
-  describe_profiler(*params, device_type, is_serving_load());
+  describe_profiler(*params, loaded_type, is_serving_load());
 }
 
 }  // namespace sterling::plugin

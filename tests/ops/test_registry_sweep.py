@@ -36,7 +36,7 @@ def kernels_on(*devices):
 
 
 ON_CPU = kernels_on("CPU")
-ON_DEVICE = kernels_on("GPU", "DEFAULT")
+ON_DEVICE = kernels_on("SGPU" if tf.test.is_built_with_cuda() else "GPU", "DEFAULT")
 OPS = [op_def_registry.get(name) for name in sorted(ON_CPU) if hasattr(tf.raw_ops, name)]
 VARIABLE_OPS = [
     op

@@ -214,8 +214,10 @@ def test_doctor_survives_a_tensorflow_that_crashes(tmp_path):
     ("facts", "remedy"),
     [
         ({"versions": {"tensorflow-metal": "1.2"}, "crash": "..."}, "uninstall tensorflow-metal"),
-        ({"is_gpu_build": True, "reason": "already has GPU kernels"}, "install tensorflow-cpu"),
-        ({"reason": "TensorFlow 2.20.0 lacks the C function F"}, "--upgrade tensorflow-cpu"),
+        ({"is_gpu_build": True, "reason": "the GPU is left to CUDA"}, "install tensorflow-cpu"),
+        ({"is_gpu_build": True, "reason": "no Vulkan driver is installed"}, "vulkaninfo"),
+        ({"versions": {"tensorflow": "2.22.0", "tensorflow-cpu": "2.18.1"}}, "tensorflow==2.22.0"),
+        ({"reason": "TensorFlow 2.20.0 lacks the C function F"}, "--upgrade tensorflow"),
         ({"reason": "no Vulkan driver is installed"}, "vulkaninfo"),
         ({"reason": "Old GPU lacks 64-bit integers"}, "Update the GPU's driver"),
         ({"missing_patches": ["without_xla"]}, "--upgrade tensorflow-sterling"),

@@ -37,8 +37,7 @@ def problems(facts: Facts) -> list[Problem]:
 
 
 def _tensorflow_package(facts: Facts) -> str:
-    is_intel_linux = facts.system.startswith("Linux") and "x86_64" in facts.system
-    return "tensorflow-cpu" if is_intel_linux else "tensorflow"
+    return "tensorflow-cpu" if "tensorflow-cpu" in facts.versions else "tensorflow"
 
 
 def _clashes(facts: Facts) -> Iterator[Problem]:
@@ -54,11 +53,17 @@ def _clashes(facts: Facts) -> Iterator[Problem]:
             f"Another plug-in is installed: {', '.join(facts.other_plugins)}",
             "Uninstall the package that it belongs to.",
         )
-    if facts.is_gpu_build:
+    replace = "pip uninstall -y tensorflow tensorflow-cpu && pip install"
+    releases = [facts.versions.get(name) for name in ("tensorflow", "tensorflow-cpu")]
+    if facts.is_gpu_build and ("CUDA" in facts.reason or "ROCm" in facts.reason):
         yield Problem(
-            "This TensorFlow is a CUDA or ROCm build, which keeps the device type GPU for itself.",
-            f"pip uninstall -y tensorflow tensorflow-cpu && "
-            f"pip install tensorflow-cpu=={facts.tensorflow}",
+            "This TensorFlow has a GPU back end of its own here, so Sterling stands aside.",
+            f"To use Sterling in its place: {replace} tensorflow-cpu=={facts.tensorflow}",
+        )
+    elif all(releases) and releases[0] != releases[1]:
+        yield Problem(
+            "tensorflow and tensorflow-cpu share their files, and are of different releases.",
+            f"{replace} tensorflow=={releases[0]}",
         )
 
 

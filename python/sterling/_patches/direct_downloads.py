@@ -22,7 +22,7 @@ _execute = pywrap_tfe.TFE_Py_Execute
 def _on_host(tensor: Any) -> Any:
     """A host copy of the tensor, or the tensor itself if TensorFlow should download it."""
     device = tensor.backing_device
-    if not (":GPU:" in device and device.startswith("/job:localhost/")):
+    if not ("GPU:" in device and device.startswith("/job:localhost/")):
         return tensor
     dtype, eager = tensor._datatype_enum(), context.context()
     if dtype not in _DTYPES or eager.is_async() or not 0 < tensor._num_elements() <= _MOST_ELEMENTS:

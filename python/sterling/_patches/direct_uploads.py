@@ -38,7 +38,7 @@ def _gpu_of(context: Any) -> str | None:
     if context.is_async() or not context.num_gpus():
         return None
     name: str = context.device_name or context.list_logical_devices("GPU")[0].name
-    return name if name.startswith(("/job:localhost/", "/device:")) and ":GPU:" in name else None
+    return name if name.startswith(("/job:localhost/", "/device:")) and "GPU:" in name else None
 
 
 def _upload(array: np.ndarray, context: Any, gpu: str) -> Any:

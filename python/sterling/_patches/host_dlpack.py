@@ -14,7 +14,7 @@ _to_capsule = pywrap_tfe.TFE_ToDlpackCapsule
 
 
 def _is_on_gpu(tensor: Any) -> bool:
-    return isinstance(tensor, ops.EagerTensor) and ":GPU:" in tensor.device + tensor.backing_device
+    return isinstance(tensor, ops.EagerTensor) and "GPU:" in tensor.device + tensor.backing_device
 
 
 def _to_host_capsule(tensor: Any) -> Any:

@@ -100,7 +100,7 @@ def _call_where_the_variables_are(self: Any, *args: Any) -> Any:
         "CPU" in eager.device_name
         and eager.executing_eagerly()
         and "_XlaMustCompile" in self.cached_definition.attr
-        and any(x.dtype == dtypes.resource and ":GPU:" in x.device for x in args)
+        and any(x.dtype == dtypes.resource and "GPU:" in x.device for x in args)
     ):
         return _call_flat(self, *args)
     if "_sterling_caller" not in vars(self):

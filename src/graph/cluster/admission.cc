@@ -278,7 +278,8 @@ class Admitter {
 // node.
 bool is_on_device(const Node& node) {
   return node.device.starts_with("/job:") &&
-         node.device.find(formatted("/device:{}:", kDeviceType)) != std::string_view::npos;
+         (node.device.find(formatted("/device:{}:", kGpu)) != std::string_view::npos ||
+          node.device.find(formatted("/device:{}:", kGpuBesideCuda)) != std::string_view::npos);
 }
 
 Admission admit(const Graph& graph, const Surroundings& surroundings,

@@ -12,7 +12,7 @@ using Names = std::initializer_list<std::string_view>;
 
 struct ExistingKernels {
   std::vector<const KernelDef*> cpu;
-  std::vector<const KernelDef*> device;  // for "GPU", or for any device
+  std::vector<const KernelDef*> device;  // for the device's type, or for any device
 };
 
 bool starts_with_one_of(std::string_view name, Names prefixes) {
@@ -101,11 +101,11 @@ std::vector<std::string> handles_and(std::vector<std::string> names, const OpDef
 }
 
 std::optional<KernelDef> plan_kernel(const OpDef& op, const ExistingKernels& existing,
-                                     bool is_special) {
+                                     const std::string& device_type, bool is_special) {
   const bool collides = std::any_of(existing.device.begin(), existing.device.end(),
-                                    [](const KernelDef* k) { return k->device == kDeviceType; });
+                                    [&](const KernelDef* k) { return k->device == device_type; });
   KernelDef kernel{.op = op.name,
-                   .device = kDeviceType,
+                   .device = device_type,
                    .constraints = cpu_types(op, existing),
                    .priority = collides ? 1 : 0};
   // TensorFlow's own kernels for XLA's ops crash on a plug-in, whatever the type.
@@ -158,18 +158,19 @@ std::vector<KernelDef> by_combination_of_types(const KernelDef& kernel,
 }  // namespace
 
 std::vector<KernelDef> plan_kernels(const OpDefs& ops, const std::vector<KernelDef>& existing,
+                                    const std::string& device_type,
                                     const std::function<bool(const std::string&)>& is_special) {
   std::map<std::string_view, ExistingKernels> by_op;
   for (const KernelDef& kernel : existing) {
     if (!kernel.label.empty()) continue;
     if (kernel.device == "CPU") by_op[kernel.op].cpu.push_back(&kernel);
-    if (is_one_of(kernel.device, {kDeviceType, "DEFAULT"})) {
+    if (is_one_of(kernel.device, {device_type, "DEFAULT"})) {
       by_op[kernel.op].device.push_back(&kernel);
     }
   }
   std::vector<KernelDef> kernels;
   for (const auto& [name, op] : ops) {
-    std::optional<KernelDef> kernel = plan_kernel(op, by_op[name], is_special(name));
+    std::optional<KernelDef> kernel = plan_kernel(op, by_op[name], device_type, is_special(name));
     if (!kernel) continue;
     if (name == "BatchMatMulV3") {
       const std::vector<KernelDef> combinations = by_combination_of_types(*kernel, by_op[name]);

@@ -10,8 +10,9 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// ConfigProto { device_count { key: "GPU" value: 0 } inter_op_parallelism_threads: 1 }
-constexpr std::string_view kCpuOnlyConfig = "\x0a\x07\x0a\x03GPU\x10\x00\x28\x01"sv;
+// ConfigProto { device_count: {"GPU": 0, "SGPU": 0} inter_op_parallelism_threads: 1 }
+constexpr std::string_view kCpuOnlyConfig =
+    "\x0a\x07\x0a\x03GPU\x10\x00\x0a\x08\x0a\x04SGPU\x10\x00\x28\x01"sv;
 constexpr int64_t kRandomKernelsPerContext = 256;
 
 std::shared_ptr<TFE_Context> new_context() {

@@ -8,6 +8,7 @@
 #include "plugin/gpu.h"
 #include "plugin/kernels/kernel_call.h"
 #include "plugin/kernels/registration.h"
+#include "plugin/tensorflow/conflicts.h"
 #include "plugin/tensorflow/platform.h"
 
 namespace sterling::plugin {
@@ -62,7 +63,7 @@ void compute(void* /*kernel*/, TF_OpKernelContext* context) {
 
 void register_list_kernel(const char* op, void (*function)(void*, TF_OpKernelContext*)) {
   register_stateless_kernel({.op = op,
-                             .device = graph::kDeviceType,
+                             .device = device_type(),
                              .constraints = {{"T", {graph::DataType::variant}}},
                              .label = graph::kListKernelLabel},
                             function);

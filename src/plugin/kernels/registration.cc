@@ -8,6 +8,7 @@
 #include "plugin/kernels/cpu_threads.h"
 #include "plugin/kernels/node_kernel.h"
 #include "plugin/kernels/special_kernels.h"
+#include "plugin/tensorflow/conflicts.h"
 #include "plugin/tensorflow/platform.h"
 #include "plugin/tensorflow/profiler.h"
 
@@ -100,13 +101,14 @@ void register_kernels() {
   const auto is_special = [&](const std::string& op) { return special.contains(op); };
   const auto existing =
       graph::parse_kernel_list(take_contents(checked(tf.TF_GetAllRegisteredKernels)));
-  for (const auto& kernel : graph::plan_kernels(current_gpu().ops, existing, is_special)) {
+  for (const auto& kernel :
+       graph::plan_kernels(current_gpu().ops, existing, device_type(), is_special)) {
     (is_special(kernel.op) ? special.at(kernel.op) : register_kernel<NodeKernel>)(kernel);
   }
   const auto& in_host_memory = graph::ClusterSignature::kInHostMemory;
   register_kernel<ClusterKernel>(
       {.op = graph::kClusterOp,
-       .device = graph::kDeviceType,
+       .device = device_type(),
        .host_arguments = {in_host_memory.begin(), in_host_memory.end()}});
 }
 

@@ -4,6 +4,7 @@
 #include "plugin/gpu.h"
 #include "plugin/kernels/kernel_call.h"
 #include "plugin/kernels/registration.h"
+#include "plugin/tensorflow/conflicts.h"
 #include "plugin/tensorflow/platform.h"
 
 namespace sterling::plugin {
@@ -31,7 +32,7 @@ void register_transfer(const char* name, const char* in_host_memory) {
   checked(tf.TF_RegisterOpDefinition, op);
 
   register_stateless_kernel(
-      {.op = name, .device = graph::kDeviceType, .host_arguments = {in_host_memory}}, transfer);
+      {.op = name, .device = device_type(), .host_arguments = {in_host_memory}}, transfer);
 }
 
 }  // namespace

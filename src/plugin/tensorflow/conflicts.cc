@@ -7,6 +7,7 @@
 #include "os/libraries.h"
 #include "os/paths.h"
 #include "os/settings.h"
+#include "plugin/python/interpreter.h"
 #include "plugin/tensorflow/tf_api.h"
 
 namespace sterling::plugin {
@@ -14,12 +15,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool has_gpu_kernel(const char* op) {
+const char* chosen_type = graph::kGpu;
+
+bool has_kernel(const char* op, std::string_view type) {
   const std::string kernels = take_contents(checked(tf.TF_GetRegisteredKernelsForOp, op));
   for (const graph::KernelDef& kernel : graph::parse_kernel_list(kernels)) {
-    if (kernel.device == graph::kDeviceType) return true;
+    if (kernel.device == type) return true;
   }
   return false;
+}
+
+bool is_taken(std::string_view type) {
+  return has_kernel("MatMul", type) || has_kernel("AssignVariableOp", type);
 }
 
 // TensorFlow loads every library of its plug-in folder, and then the library or folder that
@@ -49,7 +56,7 @@ bool is_device_plugin(const fs::path& path) {
 
 }  // namespace
 
-void require_no_conflict() {
+void choose_device_type() {
   const fs::path own = os::own_path();
   for (const fs::path& path : libraries_to_be_loaded(own)) {
     std::error_code missing;
@@ -58,11 +65,20 @@ void require_no_conflict() {
            "another device plug-in is present ({}); remove it to use this one", os::text_of(path));
     }
   }
-  if (has_gpu_kernel("MatMul") || has_gpu_kernel("AssignVariableOp")) {
+  if (!is_taken(graph::kGpu)) return;
+  // CUDA's kernels cannot be unregistered, and would crash on this device if it had their type.
+  const std::string cuda = call_python("sterling._cuda", "state");
+  if (cuda == "usable") {
     fail(ErrorCode::failed_precondition,
-         "this TensorFlow already has GPU kernels, from a CUDA or ROCm build or from another "
-         "plug-in; install tensorflow-cpu and no other GPU plug-in");
+         "this TensorFlow has CUDA's driver and libraries, so the GPU is left to CUDA");
   }
+  if (cuda != "unusable" || is_taken(graph::kGpuBesideCuda)) {
+    fail(ErrorCode::failed_precondition,
+         "this TensorFlow already has GPU kernels, from a ROCm build or from another plug-in");
+  }
+  chosen_type = graph::kGpuBesideCuda;
 }
+
+const char* device_type() { return chosen_type; }
 
 }  // namespace sterling::plugin

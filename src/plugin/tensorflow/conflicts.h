@@ -2,8 +2,9 @@
 
 namespace sterling::plugin {
 
-// TensorFlow aborts if two platforms have devices of type "GPU". This throws Error, with advice for
-// the user, if another platform has that type, or if another device plug-in is about to be loaded.
-void require_no_conflict();
+// TensorFlow aborts if two platforms have devices of one type. This finds a type that is free, or
+// else throws Error, with advice for the user.
+void choose_device_type();
+const char* device_type();
 
 }  // namespace sterling::plugin
