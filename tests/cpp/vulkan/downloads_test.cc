@@ -50,9 +50,9 @@ class Downloads : public ::testing::TestWithParam<Way> {
     return engine_->compile(builder.finish({x + 1}))->run({&input, 1})[0];
   }
 
-  // Adds one 20 times, which is enough launches to be submitted.
-  Buffer plus_twenty(Buffer buffer) {
-    for (int i = 0; i < 20; ++i) buffer = plus_one(buffer);
+  // Adds one 50 times, which is enough launches to be submitted.
+  Buffer plus_fifty(Buffer buffer) {
+    for (int i = 0; i < 50; ++i) buffer = plus_one(buffer);
     return buffer;
   }
 
@@ -84,9 +84,9 @@ TEST_P(Downloads, OvertakeLaterWork) {
   constexpr size_t kSeveralLoads = 1'300'001;
   const Buffer large = plus_one(upload(counting(kSeveralLoads, 0)));
   const Buffer small = plus_one(upload({7}));
-  plus_twenty(small);  // submits the two, without a wait
+  plus_fifty(small);  // submits the two, without a wait
   if (can_overtake()) gate().close();
-  const Buffer later = plus_twenty(small);
+  const Buffer later = plus_fifty(small);
 
   EXPECT_EQ(read(small), Numbers{8});
   EXPECT_TRUE(read(large, 3) == counting(kSeveralLoads - 3, 4));
@@ -95,12 +95,12 @@ TEST_P(Downloads, OvertakeLaterWork) {
   EXPECT_FALSE(engine().is_drained());
   EXPECT_GT(engine().position_in_queue(later), engine().position_in_queue(small));
   gate().open();
-  EXPECT_EQ(read(later), Numbers{28});
+  EXPECT_EQ(read(later), Numbers{58});
   EXPECT_TRUE(engine().is_drained());
 }
 
 TEST_P(Downloads, OfTheLatestValueFollowItInTheQueue) {
-  EXPECT_EQ(read(plus_twenty(upload({1, 2}))), (Numbers{21, 22}));
+  EXPECT_EQ(read(plus_fifty(upload({1, 2}))), (Numbers{51, 52}));
   EXPECT_EQ(gate().copy_submissions(), 0);
 }
 
@@ -112,14 +112,14 @@ TEST_P(Downloads, HoldUpNoOtherThread) {
   [[maybe_unused]] const auto synchronizing =
       std::async(std::launch::async, [&] { engine().synchronize(); });
 
-  const Buffer later = plus_twenty(upload(counting(5000, 0)));
+  const Buffer later = plus_fifty(upload(counting(5000, 0)));
   if (can_overtake()) {
     EXPECT_EQ(read(finished), Numbers{2});
   }
   EXPECT_TRUE(gate().holds_work());
   gate().open();
   EXPECT_EQ(waiting.get(), Numbers{3});
-  EXPECT_EQ(read(later), counting(5000, 20));
+  EXPECT_EQ(read(later), counting(5000, 50));
 }
 
 TEST_P(Downloads, KeepASparseUpdateFromOverwritingTheirTable) {
@@ -135,8 +135,8 @@ TEST_P(Downloads, KeepASparseUpdateFromOverwritingTheirTable) {
   };
   gate().close();
   const Buffer table = upload(counting(kRows, 0));
-  plus_twenty(upload({0}));  // so that the download has work to overtake
-  plus_twenty(upload({0}));
+  plus_fifty(upload({0}));  // so that the download has work to overtake
+  plus_fifty(upload({0}));
   std::future<Numbers> waiting = start_reading(table);
 
   const uint64_t before = engine().counters().bytes_in_use;
