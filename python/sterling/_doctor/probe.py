@@ -65,7 +65,9 @@ def main() -> None:
     except _plugin.NoDeviceError as error:
         return tell(stage="", reason=str(error))
 
-    patches = (each.name for each in pkgutil.iter_modules(_patches.__path__))
+    patches = [each.name for each in pkgutil.iter_modules(_patches.__path__)]
+    if not build.get("is_cuda_build"):
+        patches.remove("gpu_alias")
     tell(
         stage="testing the primitives",
         devices=[dataclasses.asdict(each) for each in devices],
