@@ -21,6 +21,7 @@ WITH_TENSORFLOW = (
     "sterling._doctor.op_runner",
     "sterling._doctor.op_table",
     "sterling._doctor.sections",
+    "sterling._cuda",
     "sterling._patches",
     "sterling._bench_models",
     "sterling._demo_model",

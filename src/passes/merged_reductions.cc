@@ -43,7 +43,7 @@ Tensor deepened(const Tensor& x, const Ints& summed) {
 Tensor flipped(const Tensor& x) { return move_axis(x, x.rank() - 1, x.rank() - 2); }
 
 Tensor merged(const ir::Reduction& outer, const Tensor& inner) {
-  const Node node = inner.node();
+  const Node& node = inner.node();  // it is read only before any node is added
   const Tensor first{&inner.builder(), node.operands[0]};
   if (node.prim == Prim::matmul) {
     const Tensor second{&inner.builder(), node.operands[1]};
