@@ -5,9 +5,8 @@ import pickle
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -115,25 +114,6 @@ def peak_bytes(side: str) -> int:
 
         return int((jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", 0))
     return 0
-
-
-def device_seconds(run_steps: Callable[[], int]) -> float:
-    """The sum of a step's kernels by the device's own clock, or 0 if the engine has none."""
-    import tensorflow as tf
-    from tensorflow.tsl.profiler.protobuf import xplane_pb2
-
-    import sterling
-
-    if sterling.device().engine != "vulkan":
-        return 0
-    with tempfile.TemporaryDirectory() as folder:
-        with tf.profiler.experimental.Profile(folder):
-            steps = run_steps()
-        (file,) = Path(folder).rglob("*.xplane.pb")
-        planes = xplane_pb2.XSpace.FromString(file.read_bytes()).planes
-    lines = [line for plane in planes if plane.name == "/device:GPU:0" for line in plane.lines]
-    picoseconds: int = sum(event.duration_ps for line in lines for event in line.events)
-    return picoseconds / 1e12 / steps
 
 
 def compete(name: str, side: str) -> Measurement:

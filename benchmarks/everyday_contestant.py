@@ -2,6 +2,7 @@
 
 import statistics
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,15 +10,8 @@ from pathlib import Path
 
 import keras
 import numpy as np
-from contestant import (
-    ACCEPTANCE,
-    Measurement,
-    counters,
-    device_seconds,
-    peak_bytes,
-    submit,
-    wait_for_turn,
-)
+import tensorflow as tf
+from contestant import ACCEPTANCE, Measurement, counters, peak_bytes, submit, wait_for_turn
 
 sys.path.insert(0, str(ACCEPTANCE))
 from field import models, programs
@@ -100,6 +94,24 @@ def subject_of(name: str, size: str, side: str) -> Subject:
     return step_by_step(getattr(programs, name)(size))
 
 
+def device_seconds(subject: Subject) -> float:
+    """The sum of a step's kernels by the device's own clock, or 0 if the engine has none."""
+    from tensorflow.tsl.profiler.protobuf import xplane_pb2
+
+    import sterling
+
+    if sterling.device().engine != "vulkan":
+        return 0
+    with tempfile.TemporaryDirectory() as folder:
+        with tf.profiler.experimental.Profile(folder):
+            steps = subject.few_steps()
+        (file,) = Path(folder).rglob("*.xplane.pb")
+        planes = xplane_pb2.XSpace.FromString(file.read_bytes()).planes
+    lines = [line for plane in planes if plane.name == "/device:GPU:0" for line in plane.lines]
+    picoseconds: int = sum(event.duration_ps for line in lines for event in line.events)
+    return picoseconds / 1e12 / steps
+
+
 def compete(size: str, mode: str, name: str, side: str) -> Measurement:
     subject = subject_of(name, size, side)
     start = time.perf_counter()
@@ -113,7 +125,7 @@ def compete(size: str, mode: str, name: str, side: str) -> Measurement:
     per_step = {key: (total - before[key]) / steps for key, total in counters(side).items()}
     result = Measurement({"the result": first}, first_seconds, seconds, peak_bytes(side), per_step)
     if side == "sterling" and mode == "profile":
-        result.device_seconds = device_seconds(subject.few_steps)
+        result.device_seconds = device_seconds(subject)
     return result
 
 
