@@ -55,9 +55,10 @@ class VulkanEngine : public Engine {
   std::unique_ptr<Executable> compile(const ir::Program& program) override {
     require_sound_primitives(program, standing().faults);
     ir::Program prepared = after_passes(program);
-    if (!specialisation_ && policy_.outlook_of(program) == compiler::Outlook::changing_shapes)
+    const compiler::Outlook outlook = policy_.outlook_of(program);
+    if (!specialisation_ && outlook == compiler::Outlook::changing_shapes)
       return specialiser_.compile(std::move(prepared), standing().capabilities);
-    return load(state_, plan_of(program, prepared));
+    return load(state_, plan_of(prepared, outlook));
   }
 
   void require_support(const ir::Program& program) override {
@@ -67,7 +68,7 @@ class VulkanEngine : public Engine {
 
   std::string describe_kernels(const ir::Program& program) override {
     const ir::Program prepared = after_passes(program);
-    return compiler::describe_stages(prepared, plan_of(program, prepared));
+    return compiler::describe_stages(prepared, plan_of(prepared, policy_.outlook_of(program)));
   }
 
   void synchronize() override {
@@ -126,10 +127,9 @@ class VulkanEngine : public Engine {
                                           .fuses_attention = fuses_attention});
   }
 
-  compiler::Plan plan_of(const ir::Program& given, const ir::Program& prepared) {
-    return compiler::plan_program(
-        prepared, standing().capabilities,
-        specialisation_ ? *specialisation_ : specialisation_for(policy_.outlook_of(given)));
+  compiler::Plan plan_of(const ir::Program& prepared, compiler::Outlook outlook) {
+    return compiler::plan_program(prepared, standing().capabilities,
+                                  specialisation_.value_or(specialisation_for(outlook)));
   }
 
   std::shared_ptr<EngineState> state_;
