@@ -126,13 +126,29 @@ Scalar MatrixPanel::vector_of(int first) const {
   return kernel_.thread() % layout_.vectors_each + first % layout_.vectors_each;
 }
 
-MatrixSums::MatrixSums(Kernel& kernel, const Tiling& tiling, DType dtype)
+MatrixShare::MatrixShare(Kernel& kernel, const Tiling& tiling, DType dtype)
     : kernel_(kernel),
       tiling_(tiling),
       unit_(kernel.device().matrix_units),
       matrices_(kernel, {dtype, unit_.rows, unit_.columns, unit_.depth}),
       row_worker_(matrices_.subgroup() / tiling.columns.workers),
-      first_column_(matrices_.subgroup() % tiling.columns.workers * tiling.columns.lines_each()) {
+      first_column_(matrices_.subgroup() % tiling.columns.workers * tiling.columns.lines_each()) {}
+
+MatrixShare::Operand MatrixShare::held(const Operand& operand, int group) const {
+  const int lines = tiling_.side(group).lines_each();
+  const Scalar first = group == kRow ? row_worker_ * lines : first_column_;
+  std::map<std::pair<int, int>, ValueId> loaded;  // by offset and depth
+  for (int offset = 0; offset < lines; offset += group == kRow ? unit_.rows : unit_.columns) {
+    for (int depth = 0; depth < tiling_.depth; depth += unit_.depth)
+      loaded[{offset, depth}] = operand(matrices_, first, offset, depth);
+  }
+  return [loaded](const CooperativeMatrices&, Scalar, int offset, int depth) {
+    return loaded.at({offset, depth});
+  };
+}
+
+MatrixSums::MatrixSums(Kernel& kernel, const Tiling& tiling, DType dtype)
+    : MatrixShare(kernel, tiling, dtype) {
   while (std::ssize(sums_) < int64_t{down()} * across()) sums_.push_back(matrices_.new_sum());
 }
 

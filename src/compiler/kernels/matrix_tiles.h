@@ -66,12 +66,33 @@ class MatrixPanel {
   std::vector<Fetched> fetched_;
 };
 
-// A subgroup's share of a tile's sums, which start as zeros.
-class MatrixSums {
+// A subgroup's share of a tile.
+class MatrixShare {
  public:
   // Takes the arguments of MatrixPanel::matrix.
   using Operand = std::function<ValueId(const CooperativeMatrices&, Scalar, int, int)>;
 
+  MatrixShare(Kernel& kernel, const Tiling& tiling, DType dtype);
+
+  // Loads the subgroup's matrices of an operand now, so that shared memory is free for other uses.
+  Operand held(const Operand& operand, int group) const;
+
+ protected:
+  // How many matrices the share has.
+  int down() const { return tiling_.rows.lines_each() / unit_.rows; }
+  int across() const { return tiling_.columns.lines_each() / unit_.columns; }
+
+  Kernel& kernel_;
+  Tiling tiling_;
+  const MatrixUnits& unit_;
+  CooperativeMatrices matrices_;
+  Scalar row_worker_;
+  Scalar first_column_;
+};
+
+// The sums of that share, which start as zeros.
+class MatrixSums : public MatrixShare {
+ public:
   MatrixSums(Kernel& kernel, const Tiling& tiling, DType dtype);
 
   // Adds the products of as much depth as shared memory holds.
@@ -87,18 +108,9 @@ class MatrixSums {
   }
 
  private:
-  // How many matrices a subgroup sums.
-  int down() const { return tiling_.rows.lines_each() / unit_.rows; }
-  int across() const { return tiling_.columns.lines_each() / unit_.columns; }
   void store_row(int row, const SharedArray& shared, Scalar start) const;
   void write_strip(Scalar strip, Tile& tile, const SharedArray& shared) const;
 
-  Kernel& kernel_;
-  Tiling tiling_;
-  const MatrixUnits& unit_;
-  CooperativeMatrices matrices_;
-  Scalar row_worker_;
-  Scalar first_column_;
   std::vector<ValueId> sums_;  // row by row
 };
 

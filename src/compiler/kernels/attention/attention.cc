@@ -33,8 +33,6 @@ struct Composite {
   AttentionProducts products;
   std::optional<Array> tiles_needed;
 
-  int owned() const { return parts.is_over_queries ? kColumn : kRow; }
-  int walked() const { return parts.is_over_queries ? kRow : kColumn; }
   int64_t tiles(int group) const { return ceil_div<int64_t>(parts.shape[group], kAttentionTile); }
   Sink sink(NodeId result) const { return expander.sink(schedule.fusion_of[result]); }
 };
@@ -150,14 +148,15 @@ class AttentionKernel {
   }
 
   void emit() {
-    const Divisor owned_tiles = kernel_.divisor(composite_.tiles(composite_.owned()));
+    const Divisor owned_tiles = kernel_.divisor(composite_.tiles(composite_.products.owned()));
     const Scalar share = composite_.products.share_of_workgroup(kernel_);
-    Scalars corner(3);
+    Scalars corner(3, kernel_.u32(0));
     corner[kBatch] = owned_tiles.quotient(share);
-    corner[composite_.owned()] = owned_tiles.remainder(share) * kAttentionTile;
-    const Scalar end = kernel_.uniform(composite_.parts.shape[composite_.walked()]);
+    corner[composite_.products.owned()] = owned_tiles.remainder(share) * kAttentionTile;
+    products_->begin(corner);
+    const Scalar end = kernel_.uniform(composite_.parts.shape[composite_.products.walked()]);
     kernel_.loop(kernel_.u32(0), end, kernel_.u32(kAttentionTile), [&](Scalar start) {
-      corner[composite_.walked()] = start;
+      corner[composite_.products.walked()] = start;
       const Scalar row =
           corner[kBatch] * kernel_.uniform(composite_.tiles(kRow)) + corner[kRow] / kAttentionTile;
       const Scalar number =
@@ -177,10 +176,7 @@ class AttentionKernel {
   }
 
   void add_tile(const Scalars& corner, Scalar number) {
-    std::vector<Quads> scores;
-    for (size_t i = 0; i < composite_.parts.scores.size(); ++i)
-      scores.push_back(products_->scores(i, corner));
-
+    const std::vector<Quads> scores = products_->scores(corner);
     const auto [queries, keys] = workers_of(kernel_.thread(), kAttentionTiling);
     std::vector<Quads> weights(weights_.size());
     for (int query = 0; query < kLanes; ++query) {
@@ -195,7 +191,7 @@ class AttentionKernel {
     auto next = weights.begin();
     for (const RowTotal& total : totals_) total.add(*next++);
     for (const TileFlag& flag : flags_) flag.write(*next++, number);
-    for (size_t i = 0; next != weights.end(); ++i) products_->add_to_sum(i, *next++, corner);
+    products_->add_to_sums({next, weights.end()}, corner);
   }
 
   Kernel& kernel_;
@@ -215,7 +211,7 @@ void require_few_iterations(const Composite& composite) {
   for (const Contraction& product : composite.products.scores)
     each_tile += ceil_div(product.sizes[kDepth], kLeastDepth) + 1;
   each_tile += std::ssize(composite.products.sums) * (kAttentionTile / kLeastDepth + 1);
-  if (each_tile * composite.tiles(composite.walked()) > kMostSoftwareIterations)
+  if (each_tile * composite.tiles(composite.products.walked()) > kMostSoftwareIterations)
     throw Unsupported("the attention is too long for a software device");
 }
 
@@ -259,7 +255,7 @@ void plan_attention(Planner& planner, const Expander& outer, const ir::Program& 
   const auto scores = static_cast<double>(parts.shape.product());
   constexpr double kOperationsPerScore = 100;  // an exponential, a mask and perhaps random bits
   planner.launch({.name = name,
-                  .groups = parts.shape[kBatch] * composite.tiles(composite.owned()),
+                  .groups = parts.shape[kBatch] * composite.tiles(composite.products.owned()),
                   .is_batchable = false,
                   .flops = 2 * depth * scores,
                   .operations = (2 * depth + kOperationsPerScore) * scores,

@@ -14,6 +14,22 @@ constexpr int kLeastDepth = 8;
 // conflicts.
 constexpr int kSlab = ir::kAttentionTile + 1;
 
+// Goes through a product's depth from `origin` up to `end`. For each part, the panels fill shared
+// memory, and `multiply` is given the part's distance from `origin`. It begins with a barrier, so
+// the panels may overwrite what the threads read before.
+void sweep(Kernel& kernel, std::initializer_list<RegisterPanel*> panels, Scalars origin, Scalar end,
+           int depth, const std::function<void(Scalar)>& multiply) {
+  const Scalar begin = origin[kDepth];
+  kernel.loop(begin, end, kernel.u32(depth), [&](Scalar start) {
+    origin[kDepth] = start;
+    for (RegisterPanel* panel : panels) panel->fetch(origin);
+    kernel.barrier();
+    for (RegisterPanel* panel : panels) panel->commit();
+    kernel.barrier();
+    multiply(start - begin);
+  });
+}
+
 class RegisterProducts : public TileProducts {
  public:
   RegisterProducts(Kernel& kernel, const AttentionProducts& products)
@@ -37,30 +53,14 @@ class RegisterProducts : public TileProducts {
     }
   }
 
-  Quads scores(size_t number, const Scalars& corner) override {
-    Scores& product = scores_[number];
-    const RegisterSums sums(kernel_, product.tiling, DType::f32);
-    sweep(kernel_, {&product.queries, &product.keys},
-          {corner[kBatch], corner[kRow], corner[kColumn], kernel_.u32(0)},
-          kernel_.uniform(products_.scores[number].sizes[kDepth]), product.tiling.depth,
-          [&](Scalar) { sums.add(fragments_of(product.queries), fragments_of(product.keys)); });
-    Quads quads;
-    for (int query = 0; query < kLanes; ++query) quads.push_back(sums.quad(query).sums);
-    return quads;
+  std::vector<Quads> scores(const Scalars& corner) override {
+    std::vector<Quads> all(scores_.size());
+    for (size_t i = 0; i < all.size(); ++i) all[i] = scores_of(i, corner);
+    return all;
   }
 
-  void add_to_sum(size_t number, const Quads& weights, const Scalars& corner) override {
-    share(weights);
-    Sum& sum = sums_[number];
-    const auto [origin, end] =
-        part_of_sum(kernel_, products_.sums[number], corner, products_.is_over_queries);
-    sweep(kernel_, {&sum.values}, origin, end, sum.tiling.depth, [&](Scalar first) {
-      const auto rows = [&](Scalar worker, int depth) {
-        return left_.get(first / kLanes * kSlab + worker +
-                         (depth / kLanes * kSlab + depth % kLanes * kAttentionSide.workers));
-      };
-      sum.sums.add(rows, fragments_of(sum.values));
-    });
+  void add_to_sums(std::span<const Quads> weights, const Scalars& corner) override {
+    for (size_t i = 0; i < weights.size(); ++i) add_to_sum(i, weights[i], corner);
   }
 
   void write_sum(size_t number) override { sums_[number].sums.write(sums_[number].tile); }
@@ -89,6 +89,34 @@ class RegisterProducts : public TileProducts {
     RegisterPanel values;
     RegisterSums sums;
   };
+
+  Quads scores_of(size_t number, const Scalars& corner) {
+    Scores& product = scores_[number];
+    const RegisterSums sums(kernel_, product.tiling, DType::f32);
+    sweep(kernel_, {&product.queries, &product.keys},
+          {corner[kBatch], corner[kRow], corner[kColumn], kernel_.u32(0)},
+          kernel_.uniform(products_.scores[number].sizes[kDepth]), product.tiling.depth,
+          [&](Scalar) { sums.add(fragments_of(product.queries), fragments_of(product.keys)); });
+    Quads quads;
+    for (int query = 0; query < kLanes; ++query) quads.push_back(sums.quad(query).sums);
+    return quads;
+  }
+
+  void add_to_sum(size_t number, const Quads& weights, const Scalars& corner) {
+    share(weights);
+    Sum& sum = sums_[number];
+    const Scalar start = corner[products_.walked()];
+    const Scalars origin = {corner[kBatch], kernel_.u32(0), kernel_.u32(0), start};
+    const Scalar end =
+        lesser(start + ir::kAttentionTile, kernel_.uniform(products_.sums[number].sizes[kDepth]));
+    sweep(kernel_, {&sum.values}, origin, end, sum.tiling.depth, [&](Scalar first) {
+      const auto rows = [&](Scalar worker, int depth) {
+        return left_.get(first / kLanes * kSlab + worker +
+                         (depth / kLanes * kSlab + depth % kLanes * kAttentionSide.workers));
+      };
+      sum.sums.add(rows, fragments_of(sum.values));
+    });
+  }
 
   static int most_vectors() {
     return RegisterPanel::most_vectors({kAttentionSide, kAttentionSide, kMostDepth}, kRow);

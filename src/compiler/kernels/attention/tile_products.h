@@ -25,14 +25,16 @@ struct AttentionProducts {
   std::vector<Contraction> sums;
   bool is_over_queries = false;
 
+  int owned() const { return is_over_queries ? kColumn : kRow; }
+  int walked() const { return is_over_queries ? kRow : kColumn; }
+
   // Which batch and which tile of the owned side a workgroup takes, as one number. Under a causal
   // mask the last queries and the first keys have the most work. They go first, for a few batches
   // at once, so that no long workgroup is left to run alone at the end.
   Scalar share_of_workgroup(Kernel& kernel) const {
     const Ints& sizes = scores[0].sizes;
     const Divisor batches = kernel.divisor(std::gcd<int64_t>(sizes[kBatch], 8));
-    const Divisor tiles = kernel.divisor(
-        ceil_div<int64_t>(sizes[is_over_queries ? kColumn : kRow], ir::kAttentionTile));
+    const Divisor tiles = kernel.divisor(ceil_div<int64_t>(sizes[owned()], ir::kAttentionTile));
     const Scalar rest = batches.quotient(kernel.group());
     const Scalar batch = tiles.quotient(rest) * batches.number + batches.remainder(kernel.group());
     const Scalar turn = tiles.remainder(rest);
@@ -44,10 +46,13 @@ struct AttentionProducts {
 class TileProducts {
  public:
   virtual ~TileProducts() = default;
-  // `corner` has the tile's counts of the batch, the queries and the keys.
-  virtual Quads scores(size_t number, const Scalars& corner) = 0;
-  // Weights outside the scores must be zero.
-  virtual void add_to_sum(size_t number, const Quads& weights, const Scalars& corner) = 0;
+  // `corner` has the tile's counts of the batch, the queries and the keys. This comes before the
+  // first tile, whether that is skipped or not.
+  virtual void begin(const Scalars& /*corner*/) {}
+  // One result for each product.
+  virtual std::vector<Quads> scores(const Scalars& corner) = 0;
+  // One set of weights for each sum. Weights outside the scores must be zero.
+  virtual void add_to_sums(std::span<const Quads> weights, const Scalars& corner) = 0;
   virtual void write_sum(size_t number) = 0;
 };
 
@@ -66,31 +71,6 @@ inline int column_blocks(const Contraction& sum) {
 // A power of two in the range, which covers the product's depth if it can.
 inline int depth_for(const Contraction& product, int least, int most) {
   return std::clamp(static_cast<int>(std::bit_ceil<uint64_t>(product.sizes[kDepth])), least, most);
-}
-
-// Goes through a product's depth from `origin` up to `end`. For each part, the panels fill shared
-// memory, and `multiply` is given the part's distance from `origin`. It begins with a barrier, so
-// the panels may overwrite what the threads read before.
-template <typename Panel>
-void sweep(Kernel& kernel, std::initializer_list<Panel*> panels, Scalars origin, Scalar end,
-           int depth, const std::function<void(Scalar)>& multiply) {
-  const Scalar begin = origin[kDepth];
-  kernel.loop(begin, end, kernel.u32(depth), [&](Scalar start) {
-    origin[kDepth] = start;
-    for (Panel* panel : panels) panel->fetch(origin);
-    kernel.barrier();
-    for (Panel* panel : panels) panel->commit();
-    kernel.barrier();
-    multiply(start - begin);
-  });
-}
-
-// The counts at which a sum's operand starts for the tile at `corner`, and where its depth ends.
-inline std::pair<Scalars, Scalar> part_of_sum(Kernel& kernel, const Contraction& sum,
-                                              const Scalars& corner, bool is_over_queries) {
-  const Scalar start = corner[is_over_queries ? kRow : kColumn];
-  return {{corner[kBatch], kernel.u32(0), kernel.u32(0), start},
-          lesser(start + ir::kAttentionTile, kernel.uniform(sum.sizes[kDepth]))};
 }
 
 }  // namespace sterling::compiler
