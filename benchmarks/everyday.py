@@ -18,6 +18,8 @@ MODELS = ["tabular", "recommender", "lstm_language", "resnet50", "unet", "convne
 MODELS += ["vit", "gpt2_small"]
 MIXED = ["resnet50@float16", "unet@float16", "convnext@float16", "long_context@bfloat16"]
 MIXED += ["vit@bfloat16"]
+# Its scores would not fit a peer that stores them, so it runs only by name.
+ON_REQUEST = ["context_32768"]
 PROGRAMS = ["eager_loop", "new_lengths", "decode", "conjugate_gradient", "gaussian_process"]
 COLUMNS = {
     "sterling": "Sterling",
@@ -75,8 +77,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--json", type=Path, help="save the milliseconds per step here")
     args = parser.parse_args()
     args.against = [peer for peer in args.against.split(",") if peer]
-    mixed = [f"{name}@{half_type}" for name in MODELS for half_type in ("float16", "bfloat16")]
-    unknown = set(args.names) - {*MODELS, *mixed, *PROGRAMS}
+    models = MODELS + ON_REQUEST
+    mixed = [f"{name}@{half_type}" for name in models for half_type in ("float16", "bfloat16")]
+    unknown = set(args.names) - {*models, *mixed, *PROGRAMS}
     if unknown := unknown | (set(args.against) - {"cpu", *CUDA_PEERS}):
         parser.error(f"unknown: {', '.join(sorted(unknown))}")
     if args.at_once < 1:

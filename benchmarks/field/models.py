@@ -130,8 +130,7 @@ def unet(size: str) -> Training:
     return Training(model, normal(rng, *shape), normal(rng, *shape), batch_size)
 
 
-def long_context(size: str) -> Training:
-    length, width, depth, steps = pick(size, small=(16, 16, 1, 2), full=(4096, 512, 4, 12))
+def language_model(length: int, width: int, depth: int, steps: int) -> Training:
     words, batch_size = 8192, 2
     tokens = keras.Input((length,), dtype="int32")
     x = transformer(layers.Embedding(words, width)(tokens), depth, heads=8, is_causal=True)
@@ -139,6 +138,15 @@ def long_context(size: str) -> Training:
     model = compiled(tokens, logits, keras.optimizers.AdamW(1e-4), from_logits())
     shape = (batch_size * steps, length)
     return Training(model, ids(words, *shape), ids(words, *shape), batch_size)
+
+
+def long_context(size: str) -> Training:
+    return language_model(*pick(size, small=(16, 16, 1, 2), full=(4096, 512, 4, 12)))
+
+
+def context_32768(size: str) -> Training:
+    """The same model on eight times the length, to show how its memory grows."""
+    return language_model(*pick(size, small=(32, 16, 1, 2), full=(32768, 512, 4, 2)))
 
 
 class AddPositions(layers.Layer):  # type: ignore[misc]
