@@ -3,6 +3,7 @@ sterling_library(sterling_range_allocator STATIC plan/range_allocator.cc)
 
 sterling_library(sterling_compiler STATIC
   compiler.cc
+  fusion/coarseness.cc
   fusion/in_place.cc
   fusion/loop_rows.cc
   fusion/materialisation.cc
@@ -12,6 +13,7 @@ sterling_library(sterling_compiler STATIC
   indexing/affine.cc
   indexing/windows.cc
   kernel_ir/builder.cc
+  kernel_ir/coarse_math.cc
   kernel_ir/elementwise.cc
   kernel_ir/error_function.cc
   kernel_ir/kernel.cc

@@ -68,6 +68,7 @@ struct Capabilities {
   bool uses_winograd = true;
   bool uses_depthwise_blocks = true;
   bool fuses_attention = true;
+  bool uses_coarse_math = true;
 };
 
 // Every device takes this many bytes of arguments, and workgroups of this many threads.

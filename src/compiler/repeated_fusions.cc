@@ -40,6 +40,7 @@ struct Walk {
     for (NodeId& operand : node.operands) operand = visit(operand);
     // Whether a value in memory needs flushing depends on the primitive that made it.
     form.roles.push_back(has_trait(given.prim, ir::kFlushes) ? 1 : 0);
+    form.roles.push_back(expander.is_coarse(id) ? 1 : 0);
     form.nodes.push_back(std::move(node));
     return numbers[id] = static_cast<NodeId>(form.nodes.size()) - 1;
   }

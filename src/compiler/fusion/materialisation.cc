@@ -4,6 +4,8 @@
 #include <map>
 #include <set>
 
+#include "compiler/fusion/coarseness.h"
+
 namespace sterling::compiler {
 namespace {
 
@@ -16,10 +18,11 @@ constexpr int kLoadWeight = 3;
 // that a broadcast makes.
 constexpr int kCheapToShare = 28;
 constexpr int kCheapToSpread = 8;
+// A tensor that no cache holds is dearer to store, in time and in memory.
+constexpr int kCheapToShareIfLarge = 44;
+constexpr int64_t kElementsOfLargeTensor = 1 << 22;
 // A thread computes four elements together, so four copies of a broadcast cost no more than one.
 constexpr double kFreeRepeats = 4;
-
-int weight_of(Prim prim) { return record_of(prim).cost; }
 
 bool keeps_index(Prim prim) { return is_elementwise(prim) || prim == Prim::reshape; }
 bool computes(Prim prim) {
@@ -63,19 +66,26 @@ NodeId home_of(const ir::Program& program, NodeId id) {
 }
 
 Materialisation::Materialisation(const ir::Program& program)
-    : program_(program), once_(program.size()) {
+    : program_(program),
+      is_coarse_(find_coarse_nodes(program, /*is_attention=*/false)),
+      once_(program.size()) {
   mark_required();
   const std::vector<int> affordable = mark_repeated();
   std::vector<int> weight_bound(program.size());
   for (NodeId id = 0; id < program.size(); ++id) {
     if (affordable[id] > 0 && is_cheap(id, affordable[id])) once_[id] = false;
     int& bound = weight_bound[id];
-    bound = weight_of(program[id].prim);
+    bound = weight_of(id);
     for (NodeId operand : program[id].operands) bound += weight_bound[operand];
     if (!once_[id] && bound > kMaxFusedWeight / 2) bound = cone_of(id).weight;
     if (bound > kMaxFusedWeight / 2) once_[home_of(program, id)] = true;
     if (once_[home_of(program, id)]) bound = kLoadWeight;
   }
+}
+
+int Materialisation::weight_of(NodeId id) const {
+  const int cost = record_of(program_[id].prim).cost;
+  return is_coarse_[id] ? cost / 3 : cost;
 }
 
 void Materialisation::mark_required() {
@@ -108,7 +118,9 @@ std::vector<int> Materialisation::mark_repeated() {
     if (!once_[id] && computes(node.prim) &&
         (reading_of[id] == Readings::kSeveral || repeats[id] > kFreeRepeats)) {
       once_[id] = true;
-      affordable[id] = repeats[id] > kFreeRepeats ? kCheapToSpread : kCheapToShare;
+      const int to_share =
+          node.type.elements() >= kElementsOfLargeTensor ? kCheapToShareIfLarge : kCheapToShare;
+      affordable[id] = repeats[id] > kFreeRepeats ? kCheapToSpread : to_share;
     }
     if (once_[id]) {
       reading_of[id] = readings.fresh();
@@ -150,7 +162,7 @@ Cone Materialisation::cone_of(NodeId root) const {
       cone.weight += kLoadWeight;
       continue;
     }
-    cone.weight += weight_of(node.prim);
+    cone.weight += weight_of(id);
     for (NodeId operand : node.operands) {
       pending.push_back(
           {operand, same_index && (keeps_index(node.prim) || node.prim == Prim::reduce)});

@@ -36,11 +36,13 @@ class Materialisation {
   Cone cone_of(ir::NodeId root) const;
 
  private:
+  int weight_of(ir::NodeId id) const;
   void mark_required();
   std::vector<int> mark_repeated();
   bool is_cheap(ir::NodeId id, int weight) const;
 
   const ir::Program& program_;
+  std::vector<bool> is_coarse_;
   std::vector<bool> once_;
 };
 

@@ -4,6 +4,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "compiler/kernel_ir/coarse_math.h"
 #include "compiler/kernel_ir/math.h"
 #include "ir/error.h"
 
@@ -21,6 +22,7 @@ Scalar round_to_float16(Scalar x) {
   return copy_sign(select(rounded > 65504, INFINITY, rounded), x);
 }
 
+// Vulkan's own conversion may truncate, and NVIDIA's does, whatever rounding a kernel asks for.
 Scalar round_to_bfloat16(Scalar x) {
   const Scalar pattern = bits(x);
   const Scalar rounded =
@@ -111,6 +113,19 @@ Scalar float_function(Prim prim, Scalar x, Scalar y, const Capabilities& device)
   // clang-format on
 }
 
+Scalar coarse_function(Prim prim, Scalar x, Scalar y) {
+  // clang-format off
+  switch (prim) {
+    case Prim::div: return coarse::quotient(x, y);
+    case Prim::exp: return coarse::exp(x);
+    case Prim::tanh: return coarse::tanh(x);
+    case Prim::erf: return coarse::erf(x);
+    case Prim::erfc: return coarse::erfc(x);
+    default: fail(ErrorCode::internal, "{} has no coarse form", name_of(prim));
+  }
+  // clang-format on
+}
+
 // Those whose result may not fit a narrow type.
 Scalar arithmetic(const Elementwise& op, Scalar x, Scalar y, const Capabilities& device) {
   // clang-format off
@@ -127,6 +142,7 @@ Scalar arithmetic(const Elementwise& op, Scalar x, Scalar y, const Capabilities&
     default: break;
   }
   // clang-format on
+  if (op.is_coarse) return coarse_function(op.prim, x, y);
   return is_float(x.dtype) ? float_function(op.prim, x, y, device) : divide_integers(op.prim, x, y);
 }
 
@@ -204,6 +220,7 @@ Scalar apply(const Elementwise& op, const Scalars& operands, const Capabilities&
     case Prim::bitcast: break;
     default: {
       const Scalar result = arithmetic(op, x, y, device);
+      if (is_float(op.result) && (op.prim == Prim::neg || op.prim == Prim::abs)) return result;
       return narrow(has_trait(op.prim, ir::kFlushes) ? flush_denormal(result, op.result, device) : result,
                     op.result);
     }

@@ -28,6 +28,7 @@ struct Elementwise {
   ir::Prim prim;
   DType operand;  // the type of the last operand
   DType result;
+  bool is_coarse = false;  // see "coarse_math.h"
 };
 Scalar apply(const Elementwise& op, const Scalars& operands, const Capabilities& device);
 

@@ -34,12 +34,7 @@ Approximation approximation_for(Scalar x) {
   return {18, kDoubleFit, 27.3};
 }
 
-// For |x| up to 1.
-Scalar erf_series(Scalar x) {
-  return x * polynomial(x * x, approximation_for(x).series_terms, [](int i) {
-           return 2 * std::numbers::inv_sqrtpi * alternating(i) / (factorial(i) * (2 * i + 1));
-         });
-}
+Scalar erf_near_zero(Scalar x) { return erf_series(x, approximation_for(x).series_terms); }
 
 // For x from 0.5.
 Scalar erfc_tail(Scalar x) {
@@ -53,13 +48,19 @@ Scalar erfc_tail(Scalar x) {
 
 }  // namespace
 
+Scalar erf_series(Scalar x, int terms) {
+  return x * polynomial(x * x, terms, [](int i) {
+           return 2 * std::numbers::inv_sqrtpi * alternating(i) / (factorial(i) * (2 * i + 1));
+         });
+}
+
 Scalar erf(Scalar x) {
-  return select(abs(x) < 1, erf_series(x), copy_sign(1 - erfc_tail(abs(x)), x));
+  return select(abs(x) < 1, erf_near_zero(x), copy_sign(1 - erfc_tail(abs(x)), x));
 }
 
 Scalar erfc(Scalar x) {
   const Scalar tail = erfc_tail(abs(x));
-  return select(abs(x) < 0.5, 1 - erf_series(x), select(x < 0, 2 - tail, tail));
+  return select(abs(x) < 0.5, 1 - erf_near_zero(x), select(x < 0, 2 - tail, tail));
 }
 
 }  // namespace sterling::compiler

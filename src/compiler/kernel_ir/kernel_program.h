@@ -39,6 +39,7 @@ namespace sterling::compiler {
   X(round)          /* halves go to even */                                                        \
   X(sqrt)           /* as inexact as the device likes */                                           \
   X(rsqrt)          /* likewise */                                                                 \
+  X(exp2)           /* of a float32, to 3 + 2|x| ulps */                                           \
   X(equal)                                                                                         \
   X(not_equal)      /* the only comparison that NaN passes */                                      \
   X(less) X(less_equal) X(is_nan)                                                                  \

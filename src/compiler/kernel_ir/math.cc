@@ -133,10 +133,13 @@ Scalar round_to_even(Scalar x) {
   return copy_sign(select(abs(x) < kAllWhole, (abs(x) + kAllWhole) - kAllWhole, x), x);
 }
 
-Scalar corrected_quotient(Scalar x, Scalar y) {
-  // Devices divide by way of a reciprocal, which must not leave the normal range.
+Scalar scale_for_reciprocal(Scalar y) {
   const Scalar size = abs(y);
-  const Scalar scale = select(size > 0x1p100, 0x1p-32, select(size < 0x1p-100, 0x1p32, like(y, 1)));
+  return select(size > 0x1p100, 0x1p-32, select(size < 0x1p-100, 0x1p32, like(y, 1)));
+}
+
+Scalar corrected_quotient(Scalar x, Scalar y) {
+  const Scalar scale = scale_for_reciprocal(y);
   const Scalar top = x * scale;
   const Scalar bottom = y * scale;
   const Scalar rough = top / bottom;

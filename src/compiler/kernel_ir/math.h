@@ -13,6 +13,9 @@ inline Scalar is_finite(Scalar x) { return abs(x) < std::numeric_limits<double>:
 inline Scalar sign_bit(Scalar x) { return bits(x) & bits(like(x, -0.0)); }
 Scalar copy_sign(Scalar magnitude, Scalar sign);
 Scalar round_to_even(Scalar x);
+// Devices divide by way of a reciprocal, which must not leave the normal range. That of `y` times
+// this power of two does not.
+Scalar scale_for_reciprocal(Scalar y);
 // The device's own quotient and root, corrected by one Newton step. That gains the last bit only if
 // the device fuses multiply_add.
 Scalar corrected_quotient(Scalar x, Scalar y);
@@ -40,5 +43,7 @@ Scalar cos(Scalar x);
 // In error_function.cc.
 Scalar erf(Scalar x);
 Scalar erfc(Scalar x);
+// The first terms of the power series of erf, for |x| up to 1.
+Scalar erf_series(Scalar x, int terms);
 
 }  // namespace sterling::compiler

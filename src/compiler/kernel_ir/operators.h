@@ -61,7 +61,7 @@ Scalar bitcast(Scalar x, DType dtype);
 Scalar join_words(Scalar low, Scalar high);  // into a uint64
 // The bits, as an unsigned integer.
 inline Scalar bits(Scalar x) { return bitcast(x, unsigned_of_size(size_of(x.dtype))); }
-// Op::floor, ceil, round, sqrt or rsqrt, as the device computes it.
+// An op of one float, such as Op::floor or Op::sqrt, as the device computes it.
 Scalar native(Op function, Scalar x);
 Scalar abs(Scalar x);
 // Between a float32 and the float16 in the low bits of a uint32. The value must fit exactly.

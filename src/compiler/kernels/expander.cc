@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "compiler/fusion/coarseness.h"
 #include "compiler/fusion/materialisation.h"
 #include "compiler/indexing/views.h"
 
@@ -47,7 +48,11 @@ bool adds_or_multiplies(const Node& anchor) {
 
 Expander::Expander(const ir::Program& program, const Schedule& schedule, Planner& planner,
                    bool is_body)
-    : program_(program), schedule_(schedule), planner_(planner), is_body_(is_body) {
+    : program_(program),
+      schedule_(schedule),
+      planner_(planner),
+      is_body_(is_body),
+      coarse_nodes_(find_coarse_nodes(program, /*is_attention=*/false)) {
   for (const Type& input : program.inputs) planner.add_buffer(input.bytes());
   planner.plan().input_count = program.inputs.size();
 }
@@ -58,6 +63,7 @@ Expander::Expander(const ir::Program& body, const Schedule& schedule, const Expa
       schedule_(schedule),
       planner_(outer.planner_),
       is_body_(outer.is_body_),
+      coarse_nodes_(find_coarse_nodes(body, /*is_attention=*/true)),
       buffers_(std::move(buffers)) {}
 
 Array Expander::array_of(NodeId id) {
@@ -237,7 +243,7 @@ Ref Expander::compute(const Place& place, NodeId id, const Affine& index) {
     operands.push_back(needs_flush ? flushed(expression, value, program_[operand].type.dtype)
                                    : value);
   }
-  const Elementwise op{node.prim, program_[node.operands.back()].type.dtype, dtype};
+  const Elementwise op{node.prim, program_[node.operands.back()].type.dtype, dtype, is_coarse(id)};
   const Capabilities& device = planner_.device();
   return expression.map(operands, [op, &device](const Scalars& x) { return apply(op, x, device); });
 }

@@ -21,6 +21,10 @@ class Expander {
   const ir::Program& program() const { return program_; }
   // Whether a kernel of the fusion loads the node, and does not compute it.
   bool is_in_memory(ir::NodeId id, int fusion) const;
+  // See "fusion/coarseness.h".
+  bool is_coarse(ir::NodeId id) const {
+    return planner_.device().uses_coarse_math && coarse_nodes_[id];
+  }
   // For an input, a constant, an output of a fusion, or a reshape of one of them.
   Array array_of(ir::NodeId id);
 
@@ -64,6 +68,7 @@ class Expander {
   const Schedule& schedule_;
   Planner& planner_;
   bool is_body_;
+  std::vector<bool> coarse_nodes_;
   std::map<ir::NodeId, BufferId> buffers_;
   std::multimap<ir::NodeId, Array> more_destinations_;
 };

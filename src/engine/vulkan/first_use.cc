@@ -1,5 +1,6 @@
 #include "engine/vulkan/first_use.h"
 
+#include <cmath>
 #include <set>
 #include <thread>
 #include <utility>
@@ -62,11 +63,22 @@ ir::Program roundings() {
   return builder.finish(results);
 }
 
+// Small, large and infinite arguments, and NaN where x is 0.
+ir::Program coarse_functions() {
+  ir::Builder builder;
+  const Tensor x = builder.input({DType::f32, {64}});
+  ir::Tensors results;
+  for (double scale : {0.125, 5.0, 150.0, HUGE_VAL})
+    results.push_back(cast(1 / (1 + exp(x * scale)), DType::bf16));
+  return builder.finish(results);
+}
+
 std::vector<Form> forms_of(const Capabilities& device) {
   // Each form is tried without the others, so that a fault is laid to the right one.
   Capabilities plain = device;
   plain.cores = 1;
   plain.rounds_to_float16 = false;
+  plain.uses_coarse_math = false;
   plain.matrix_units = {};
   plain.retired_tiles.set();
 
@@ -105,6 +117,9 @@ std::vector<Form> forms_of(const Capabilities& device) {
       kept.rounds_to_float16 = false;
     }).rounds_to_float16 = true;
   }
+  add("the device's exponential", Prim::exp, coarse_functions(), [](Capabilities& kept) {
+    kept.uses_coarse_math = false;
+  }).uses_coarse_math = true;
   return forms;
 }
 
@@ -117,14 +132,14 @@ Compile with(const CompileFor& compile, const Capabilities& capabilities, Specia
 Standing test_on_first_use(Engine& engine, const Adapter& adapter, const CompileFor& compile) {
   Standing standing{adapter.capabilities};
   if (!adapter.needs_self_test) return standing;
+  const std::vector<Form> forms = forms_of(adapter.capabilities);
   const PassRecord record(
-      adapter.info, formatted("driver {}, matrix units {}", to_string(hash_of(driver_of(adapter))),
-                              adapter.capabilities.matrix_units.has_float16));
+      adapter.info,
+      formatted("driver {}, {} forms", to_string(hash_of(driver_of(adapter))), forms.size()));
   if (record.exists()) return standing;
 
   // Nearly all of the time goes into the driver's compiler, which any number of threads may call.
   const size_t threads = std::thread::hardware_concurrency();
-  const std::vector<Form> forms = forms_of(adapter.capabilities);
   std::vector<Trial> trials;
   trials.reserve(forms.size());
   for (const Form& form : forms)

@@ -41,6 +41,13 @@ TEST_F(Plans, AttentionTakesMemoryInProportionToItsLength) {
   EXPECT_LE(bytes_for(32768), 9 * bytes_for(4096));
 }
 
+TEST_F(Plans, TheExponentialsOfLargeLogitsAreComputedAgainAndNotStored) {
+  const Tensor logits = floats({4096, 2048}) + floats({2048});
+  const Tensor powers = exp(logits - reduce(Combiner::max, logits, {1}, true));
+  const Tensor weights = powers / reduce(Combiner::sum, powers, {1}, true);
+  EXPECT_LE(fresh_bytes(plan({reduce(Combiner::sum, weights, {0})})), 8 * kMegabyte);  // not 32
+}
+
 class Overwrites : public Plans {
  protected:
   // The first output replaces the first input.

@@ -88,6 +88,35 @@ TEST_P(Conformance, FloatFunctionsAreAccurateOverTheirWholeRange) {
   }
 }
 
+// A result may be the other neighbour only if the true value lies almost midway between the two.
+TEST_P(Conformance, FunctionsOfEveryHalfAreRoundedAlmostCorrectly) {
+  const auto functions_of = [](const Tensor& x) {
+    return Tensors{exp(x), unary(Prim::tanh, x), unary(Prim::erf, x), unary(Prim::erfc, x),
+                   1 / (1 + exp(-x))};
+  };
+  for (DType dtype : {DType::f16, DType::bf16}) {
+    Literal all({dtype, {1 << 16}});
+    for (int64_t i = 0; i < all.size(); ++i) all.set_bits(i, i);
+    const Tensor x = input(all);
+    const Sample precise = so_far(functions_of(cast(x, DType::f32)));
+    Tensors rounded = functions_of(cast(x, DType::f32));
+    for (Tensor& y : rounded) y = cast(y, dtype);
+    const std::vector<Literal> found = run(finish(rounded)).value();
+    const std::vector<Literal> expected = ir::evaluate(precise.program, precise.inputs);
+    for (size_t k = 0; k < found.size(); ++k) {
+      Literal nearest({dtype, {1}});
+      for (int64_t i = 0; i < all.size(); ++i) {
+        const double truth = expected[k].real(i);
+        nearest.set_real(0, truth);
+        if (may_flush(DType::f32, all.real(i)) || may_flush(DType::f32, truth)) continue;
+        if (distance(found[k].real(i), nearest.real(0)) == 0) continue;
+        ASSERT_LE(distance(found[k].real(i), truth), 0.51 * ulp_at(dtype, truth))
+            << "function " << k << " of " << all.real(i) << " in " << name_of(dtype);
+      }
+    }
+  }
+}
+
 // Random arguments seldom come near a zero of sin or cos, or give a large power that is in range.
 TEST_P(Conformance, Float64FunctionsAreAccurateWhereTheyMagnifyErrors) {
   Literal angles({DType::f64, {kDraws}});

@@ -44,7 +44,8 @@ bool is_largest_tile(const KernelProgram& kernel) {
   uint64_t words = 0;
   for (const Instruction& each : kernel.code)
     words += each.op == Op::shared_array ? each.literal * each.width : 0;
-  return words > 4096 && has(kernel, Op::multiply_add) && !has(kernel, Op::round);
+  return words > 4096 && has(kernel, Op::multiply_add) && !has(kernel, Op::round) &&
+         !has(kernel, Op::exp2);
 }
 
 Sample product_of(DType dtype) {
@@ -109,6 +110,16 @@ TEST_F(FirstUse, AWrongTileIsTurnedOffAndAWrongPrimitiveRefused) {
 
   adapter.needs_self_test = false;
   EXPECT_FALSE(is_right(*started(), product_of(DType::f32)));
+}
+
+TEST_F(FirstUse, AWrongNativeExponentialIsDoneWithout) {
+  adapter.miscompile = [](const KernelProgram& kernel) {
+    return with_op_as(kernel, Op::exp2, Op::abs);
+  };
+  SampleBuilder builder;
+  const ir::Tensor x = builder.input(Literal::of_real(DType::f16, 1.5));
+  EXPECT_TRUE(is_right(*started(), builder.finish({exp(x)})));
+  EXPECT_THAT(warning, HasSubstr("without the device's exponential."));
 }
 
 TEST_F(FirstUse, WrongMatrixUnitsAreTurnedOff) {

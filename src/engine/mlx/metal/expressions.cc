@@ -41,6 +41,7 @@ std::string_view function_of(Op op) {
     case Op::round: return "rint";
     case Op::sqrt: return "precise::sqrt";
     case Op::rsqrt: return "precise::rsqrt";
+    case Op::exp2: return "precise::exp2";
     case Op::is_nan: return "isnan";
     default: return "";
   }

@@ -75,6 +75,7 @@ std::optional<GLSLstd450> library_function(Op op) {
     case Op::round: return GLSLstd450RoundEven;
     case Op::sqrt: return GLSLstd450Sqrt;
     case Op::rsqrt: return GLSLstd450InverseSqrt;
+    case Op::exp2: return GLSLstd450Exp2;
     default: return std::nullopt;
   }
 }
