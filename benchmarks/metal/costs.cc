@@ -27,6 +27,7 @@ class IdleQueue : public EvalQueue {
  public:
   IdleQueue() : EvalQueue(mx::Stream(0, mx::Device::gpu)) {}
   void start(Arrays /*arrays*/) override {}
+  void wait_for(mx::array& /*started*/) override {}
   std::optional<std::string> attempt(const Arrays& /*inputs*/, const Arrays& /*outputs*/) override {
     return std::nullopt;
   }

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from observing import assert_as_on_cpu, in_own_process, normal
+from observing import assert_as_on_cpu, extra_megabytes, in_own_process, normal
 
 import sterling
 
@@ -32,6 +32,32 @@ def train_a_recurrent_model(generates):
 @pytest.mark.parametrize("generates", [False, True])
 def test_the_setting_decides_whether_a_loop_is_one_kernel(generates):
     in_own_process(train_a_recurrent_model, generates, STERLING_MLX_KERNELS=int(generates))
+
+
+def keep_to_little_memory():
+    up, down = tf.constant(normal(8, 2048)), tf.constant(normal(2048, 2))
+    chunks = [tf.constant(x) for x in normal(12, 1024, 8)]
+    total = tf.function(lambda: sum(tf.reduce_sum(tf.nn.relu(x @ up) @ down) for x in chunks))
+    assert extra_megabytes(total) < 34  # each chunk takes 16
+    assert_as_on_cpu(total, tolerance=1e-3)
+
+    def train():
+        dense = [keras.layers.Dense(1024, "tanh", use_bias=False) for _ in range(6)]
+        model = keras.Sequential([keras.Input((1024,)), *dense])
+        model.set_weights(list(normal(6, 1024, 1024) / 32))
+        model.compile(keras.optimizers.Adam(epsilon=1e-3), "mse")
+        x = normal(2, 1024)
+        earlier = tf.identity(dense[0].kernel.value)
+        peaks.append(extra_megabytes(lambda: model.train_on_batch(x, x)))
+        return earlier, model.get_weights()
+
+    peaks = []
+    assert assert_as_on_cpu(train, tolerance=1e-4).retired_kernels == 0
+    assert peaks[-1] < 36  # weights and moments take 72 MB
+
+
+def test_a_step_holds_little_more_than_it_needs():
+    in_own_process(keep_to_little_memory, STERLING_MLX_KERNELS=1)
 
 
 ROWS, WIDTH = 200_000, 32

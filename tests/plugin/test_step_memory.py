@@ -10,7 +10,7 @@ import sterling
 
 SIZE = 1 << 16
 on_vulkan = pytest.mark.skipif(
-    sterling.device().engine != "vulkan", reason="MLX chooses its own order, and frees later"
+    sterling.device().engine != "vulkan", reason="test_metal_kernels.py has these for MLX"
 )
 
 

@@ -16,7 +16,8 @@ sterling_library(sterling_mlx STATIC
   metal/printer.cc
   mlx_engine.cc
   sparse_updates.cc
-  staging.cc)
+  staging.cc
+  waves.cc)
 target_compile_definitions(sterling_mlx PRIVATE STERLING_MLX_VERSION="${mlx_version}")
 target_link_libraries(sterling_mlx PUBLIC sterling_compiler sterling_engine ${CMAKE_DL_LIBS})
 

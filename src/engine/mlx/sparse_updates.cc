@@ -83,7 +83,12 @@ SplitProgram split_sparse_updates(const ir::Program& program) {
     outputs.push_back(rows);
     updates.push_back(std::move(update));
   }
-  return {builder.finish(outputs), std::move(updates)};
+  SplitProgram split{builder.finish(outputs), std::move(updates)};
+  for (const ir::Program::Update& update : program.updates) {
+    if (!scatters.contains(compiler::home_of(program, program.outputs[update.output])))
+      split.program.updates.push_back(update);
+  }
+  return split;
 }
 
 }  // namespace

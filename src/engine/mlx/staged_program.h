@@ -54,12 +54,19 @@ struct Stage {
   std::shared_ptr<const StagedProgram> body;
 };
 
+// Stages that are handed to MLX together (see "waves.h").
+struct Wave {
+  size_t end;          // the number of the stage after its last
+  size_t waves_ended;  // how many must have ended before it starts
+};
+
 // Values are numbered as they arise: the inputs, then the outputs of each stage.
 struct StagedProgram {
   std::vector<Type> input_types;
   std::vector<Stage> stages;
   std::vector<int> outputs;
   std::vector<Type> output_types;  // which hold the same bytes as those values
+  std::vector<Wave> waves;         // if there are none, MLX gets all stages at once
 };
 
 // Knows which generated kernels have proved right on this machine. Any thread may call it.

@@ -6,7 +6,9 @@
 #include "compiler/compiler.h"
 #include "compiler/fusion/materialisation.h"
 #include "compiler/fusion/outline.h"
+#include "compiler/plan/ordering.h"
 #include "engine/mlx/legalize.h"
+#include "engine/mlx/waves.h"
 #include "ir/error.h"
 #include "ir/printer.h"
 #include "passes/ordered_scatter.h"
@@ -23,6 +25,8 @@ using ir::Prim;
 constexpr size_t kSmallestBatch = 3;
 // A larger fusion takes far longer than its launch, and a batch would only hold its memory longer.
 constexpr double kMostBatchedBytes = 16 << 20;
+// From this size on, writing a variable over its old value is worth a launch of its own.
+constexpr size_t kLeastBytesInPlace = 2 << 20;
 
 bool is_mlx_product(const ir::Node& node) {
   return (node.prim == Prim::matmul || node.prim == Prim::conv) && is_float(node.type.dtype);
@@ -50,6 +54,24 @@ bool widens_an_input(const ir::Program& program) {
   });
 }
 
+// Whether MLX fuses the whole program into one kernel that is as exact as a generated one.
+bool is_plain_arithmetic(const ir::Program& program) {
+  constexpr size_t kMostArrays = 24;
+  size_t arrays = program.outputs.size();
+  for (const ir::Node& node : program.nodes) {
+    const bool is_array = node.prim == Prim::input || node.prim == Prim::constant;
+    arrays += is_array ? 1 : 0;
+    const bool is_plain =
+        is_array || has_trait(node.prim, ir::kRoundsCorrectly) || node.prim == Prim::div ||
+        node.prim == Prim::sqrt || node.prim == Prim::neg || node.prim == Prim::select ||
+        node.prim == Prim::reshape || node.prim == Prim::broadcast ||
+        (node.prim == Prim::cast && is_float(program[node.operands[0]].type.dtype));
+    if (!is_plain || (!is_float(node.type.dtype) && node.type.dtype != DType::boolean))
+      return false;
+  }
+  return arrays <= kMostArrays;
+}
+
 // One or more fusions on their way to becoming a stage.
 struct Part {
   std::vector<int> fusions;
@@ -68,10 +90,15 @@ class Staging {
         max_buffer_bytes_(max_buffer_bytes),
         planner_(planner),
         result_{.input_types = program_.inputs},
-        value_count_(static_cast<int>(program_.inputs.size())) {}
+        value_count_(static_cast<int>(program_.inputs.size())) {
+    for (const auto& [input, output] : given.updates) {
+      replaced_inputs_.insert(static_cast<int>(input));
+      new_values_.insert(compiler::home_of(program_, program_.outputs[output]));
+    }
+  }
 
   StagedProgram run() && {
-    for (const Part& part : batched(single_fusions())) add_stage(part);
+    for (const Part& part : batched(in_frugal_order(single_fusions()))) add_stage(part);
     for (NodeId output : program_.outputs) {
       const NodeId home = compiler::home_of(program_, output);
       if (program_[home].prim == Prim::constant && !values_.contains(home)) {
@@ -81,6 +108,7 @@ class Staging {
       result_.outputs.push_back(value_of(home));
       result_.output_types.push_back(program_[output].type);
     }
+    result_.waves = plan_waves(result_, replaced_inputs_);
     return std::move(result_);
   }
 
@@ -90,11 +118,21 @@ class Staging {
     return anchors.empty() ? nullptr : &program_[anchors[0]];
   }
 
+  // A generated kernel's outputs are always new, but MLX's own ops write over an input that nothing
+  // else needs.
+  bool is_better_in_place(const Region& region) const {
+    const auto is_large_update = [&](NodeId id) {
+      return new_values_.contains(id) && program_[id].type.bytes() >= kLeastBytesInPlace;
+    };
+    return std::all_of(region.writes.begin(), region.writes.end(), is_large_update) &&
+           is_plain_arithmetic(region.program);
+  }
+
   Part part_of(const std::vector<int>& fusions) const {
     Part part{fusions, compiler::outline(program_, schedule_, fusions)};
     if (const ir::Node* anchor = anchor_of(part); anchor != nullptr && is_mlx_product(*anchor))
       return part;
-    if (widens_an_input(part.region.program)) return part;
+    if (widens_an_input(part.region.program) || is_better_in_place(part.region)) return part;
     try {
       part.plan = compiler::plan_program(part.region.program, device_, specialisation_);
     } catch (const Unsupported&) {  // NOLINT(bugprone-empty-catch): MLX's ops then run it
@@ -116,10 +154,30 @@ class Staging {
       }
     }
     for (Part& part : parts)
-      part.level = is_read[part.fusions[0]] ? levels[part.fusions[0]] : INT32_MAX;
+      part.level = is_read[part.fusions[0]] ? levels[part.fusions[0]] : std::ssize(parts);
     std::stable_sort(parts.begin(), parts.end(),
                      [](const Part& a, const Part& b) { return a.level < b.level; });
     return parts;
+  }
+
+  // The compiler orders a plan in which each part is a dispatch, and each node a buffer.
+  std::vector<Part> in_frugal_order(std::vector<Part> parts) const {
+    compiler::Plan plan;
+    for (const ir::Node& node : program_.nodes)
+      plan.buffer_bytes.push_back(node.operands.empty() ? 0 : node.type.bytes());
+    for (NodeId output : program_.outputs)
+      plan.outputs.push_back(compiler::home_of(program_, output));
+    for (int number = 0; const Part& part : parts) {
+      compiler::Dispatch dispatch{.kernel = number++, .level = part.level};
+      for (NodeId id : part.region.reads) dispatch.bindings.push_back({0, id, false});
+      for (NodeId id : part.region.writes) dispatch.bindings.push_back({0, id, true});
+      plan.dispatches.push_back(std::move(dispatch));
+    }
+    compiler::order_by_live_bytes(plan);
+    std::vector<Part> ordered;
+    for (const compiler::Dispatch& dispatch : plan.dispatches)
+      ordered.emplace_back(std::move(parts[dispatch.kernel])).level = dispatch.level;
+    return ordered;
   }
 
   static bool is_batchable(const Part& part) {
@@ -204,6 +262,8 @@ class Staging {
   StagedProgram result_;
   int value_count_;
   std::map<NodeId, int> values_;
+  std::set<int> replaced_inputs_;
+  std::set<NodeId> new_values_;  // of those inputs
 };
 
 }  // namespace
@@ -235,6 +295,8 @@ std::string to_string(const StagedProgram& program) {
     }
     text += "\n";
   }
+  for (const Wave& wave : program.waves)
+    text += formatted("a wave up to stage {}, after {} have ended\n", wave.end, wave.waves_ended);
   for (const auto& [name, kernel] : kernels) text += formatted("{}:\n{}\n", name, kernel->body);
   return text;
 }

@@ -98,6 +98,23 @@ TEST_F(Staging, ASmallLoopIsOneKernelAndALargeOneHasAStagedBody) {
   EXPECT_THAT(dispatches_of(*large.stages[0].body), ElementsAre(0, 1));
 }
 
+TEST_F(Staging, OnlyAProgramThatFreesMuchGoesInWavesAndOnlyNearItsPeakTheyWait) {
+  const auto there_and_back = [&](int64_t rows) {
+    const Tensor weights = floats({256, 256});
+    ir::Tensors kept = {floats({rows, 256})};
+    for (int i = 0; i < 16; ++i) kept.push_back(matmul(kept.back(), weights));
+    Tensor gradient = kept.back();
+    for (int i = 15; i > 0; --i) gradient = matmul(gradient * kept[i], weights);
+    return staged({gradient}).waves;
+  };
+  EXPECT_THAT(there_and_back(64), ::testing::IsEmpty());
+  const std::vector<Wave> waves = there_and_back(8192);
+  ASSERT_EQ(waves.size(), 46);
+  EXPECT_EQ(waves[15].waves_ended, 0);
+  EXPECT_GT(waves[22].waves_ended, 15);
+  for (size_t i = 1; i < waves.size(); ++i) EXPECT_LT(waves[i].waves_ended, i);  // one always runs
+}
+
 TEST_F(Staging, AVeryWideColumnSumGoesInParts) {
   const Tensor total = reduce(ir::Combiner::sum, floats({3, 1 << 15, (1 << 14) + 1}), {0});
   const ir::Program legal = legalized(builder.finish({total}), UINT64_MAX);

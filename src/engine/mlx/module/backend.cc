@@ -103,7 +103,6 @@ class MlxExecutable : public Executable, public Owned<Callable> {
           arrays.push_back(source ? retyped(source->value(), type, queue.stream())
                                   : array_of({}, type));
         }
-        Arrays built = callable->routine(arrays, session);
         // Once only the graph holds an array, MLX reuses or frees its memory after its last reader.
         // A slot with a third holder, besides its buffer and `sources`, awaits a sparse update.
         for (size_t input : donated) {
@@ -111,7 +110,7 @@ class MlxExecutable : public Executable, public Owned<Callable> {
           *sources[input] = Slot::lost(std::make_exception_ptr(
               std::logic_error("a value was read after it had been donated")));
         }
-        return built;
+        return callable->routine(std::move(arrays), session);
       });
     });
     return outputs;

@@ -85,6 +85,15 @@ void EvalQueue::start(Arrays arrays) {
   }
 }
 
+void EvalQueue::wait_for(mx::array& started) {
+  try {
+    started.wait();
+  } catch (...) {
+    fail_unconfirmed_work();
+    throw;
+  }
+}
+
 std::optional<std::string> EvalQueue::attempt(const Arrays& inputs, const Arrays& outputs) {
   start(inputs);
   try {

@@ -39,6 +39,9 @@ class EvalQueue {
   void launch(const Slots& outputs, const std::function<Arrays()>& build);
   // For a `build` whose graph would grow too deep: starts these arrays now. Throws on failure.
   virtual void start(Arrays arrays);
+  // For a `build` that would hold too much memory: waits for an array that it has started, and for
+  // all that was started with it. Throws on failure.
+  virtual void wait_for(mx::array& started);
   // Runs work that may fail to build, and waits for it. It first waits for `inputs` and all earlier
   // work, so that a failure is its own and spoils nothing else. Returns the failure's message, or
   // throws if the failure is another's or memory ran out.

@@ -37,7 +37,8 @@ struct Context {
 };
 
 // Builds the lazy graph of a program from its row-major inputs, and returns its row-major outputs.
+// An input that nothing else refers to is freed or reused after its last reader.
 // Only the owner thread may call or destroy one that has been called.
-using Routine = std::function<Arrays(const Arrays& inputs, Context& context)>;
+using Routine = std::function<Arrays(Arrays inputs, Context& context)>;
 
 }  // namespace sterling::mlx

@@ -1,5 +1,10 @@
 #include "engine/mlx/module/stages.h"
 
+#include <mlx/ops.h>
+
+#include <span>
+#include <utility>
+
 #include "engine/mlx/module/generated_stage.h"
 #include "engine/mlx/module/procedure.h"
 
@@ -9,7 +14,9 @@ namespace {
 class Stages {
  public:
   Stages(StagedProgram program, bool may_fuse, const std::shared_ptr<KernelLedger>& ledger)
-      : outputs_(std::move(program.outputs)), output_types_(std::move(program.output_types)) {
+      : outputs_(std::move(program.outputs)),
+        output_types_(std::move(program.output_types)),
+        waves_(std::move(program.waves)) {
     std::map<int, size_t> last_reader;  // by value
     for (Stage& stage : program.stages) {
       for (int value : stage.arguments) last_reader[value] = calls_.size();
@@ -19,14 +26,19 @@ class Stages {
     for (const auto& [value, call] : last_reader) calls_[call].last_uses.push_back(value);
   }
 
-  Arrays operator()(const Arrays& inputs, Context& context) const {
-    std::vector<std::optional<mx::array>> values(inputs.begin(), inputs.end());
-    for (const Call& call : calls_) {
-      Arrays arguments;
-      for (int value : call.arguments) arguments.push_back(*values[value]);
-      for (int value : call.last_uses) values[value].reset();
-      for (mx::array& result : call.routine(arguments, context))
-        values.emplace_back(std::move(result));
+  Arrays operator()(Arrays inputs, Context& context) const {
+    Values values(std::make_move_iterator(inputs.begin()), std::make_move_iterator(inputs.end()));
+    if (waves_.empty()) build(0, calls_.size(), values, context);
+    Arrays markers;  // one for each wave, which is ready when that has ended
+    for (size_t first = 0; const Wave& wave : waves_) {
+      const size_t first_value = values.size();
+      build(std::exchange(first, wave.end), wave.end, values, context);
+      Arrays results = {markers.emplace_back(mx::copy(mx::array(0), context.queue->stream()))};
+      for (const auto& value : std::span(values).subspan(first_value)) {
+        if (value) results.push_back(*value);
+      }
+      if (wave.waves_ended > 0) context.queue->wait_for(markers[wave.waves_ended - 1]);
+      context.queue->start(std::move(results));
     }
     Arrays outputs;
     for (int value : outputs_) {
@@ -37,12 +49,24 @@ class Stages {
   }
 
  private:
+  using Values = std::vector<std::optional<mx::array>>;
+
   struct Call {
     std::vector<int> arguments;
     Routine routine;
-    // Testing a kernel evaluates the graph so far, whose values would otherwise all stay in memory.
+    // A wave, or the test of a kernel, evaluates values that would otherwise stay in memory.
     std::vector<int> last_uses;
   };
+
+  void build(size_t first, size_t end, Values& values, Context& context) const {
+    for (const Call& call : std::span(calls_).subspan(first, end - first)) {
+      Arrays arguments;
+      for (int value : call.arguments) arguments.push_back(*values[value]);
+      for (int value : call.last_uses) values[value].reset();
+      for (mx::array& result : call.routine(std::move(arguments), context))
+        values.emplace_back(std::move(result));
+    }
+  }
 
   static Routine routine_for(Stage& stage, bool may_fuse,
                              const std::shared_ptr<KernelLedger>& ledger) {
@@ -60,6 +84,7 @@ class Stages {
   std::vector<Call> calls_;
   std::vector<int> outputs_;
   std::vector<Type> output_types_;
+  std::vector<Wave> waves_;
 };
 
 }  // namespace
