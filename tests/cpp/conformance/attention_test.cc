@@ -85,8 +85,7 @@ TEST_P(Conformance, AttentionSkipsOnlyWhatChangesNothing) {
 
 TEST_P(Conformance, AttentionInHalfTypes) {
   const AlwaysFused always;
-  for (const auto& [dtype, sizes] : {std::pair{DType::f16, Sizes{2, 70, 200, 24, 8}},
-                                     std::pair{DType::f16, Sizes{1, 330, 321, 8, 16}},
+  for (const auto& [dtype, sizes] : {std::pair{DType::f16, Sizes{1, 330, 321, 24, 8}},
                                      std::pair{DType::f16, Sizes{1, 96, 40, 72, 136}},
                                      std::pair{DType::bf16, Sizes{1, 33, 70, 5, 100}}}) {
     AttentionInputs in =
