@@ -87,6 +87,10 @@ ir::Program read_nodes(std::istream& file) {
     }
     if (words[0] == "return") {
       program.outputs = references;
+      for (; rest < words.end(); ++rest) {
+        const Ints pair = numbers_in(*rest);
+        program.updates.push_back({static_cast<size_t>(pair[0]), static_cast<size_t>(pair[1])});
+      }
       return program;
     }
     const Type type{named(words[1].substr(0, words[1].find('[')), DType::f64),

@@ -65,7 +65,10 @@ std::string to_string(const Program& program) {
     text += formatted("%{}: {} = {}{}{}\n", id, node.type, name_of(node.prim),
                       references(node.operands), std::visit(AttributePrinter{}, node.attributes));
   }
-  return text + "return" + references(program.outputs) + "\n";
+  text += "return" + references(program.outputs);
+  for (const auto& [input, output] : program.updates)
+    text += formatted(" update=[{},{}]", input, output);
+  return text + "\n";
 }
 
 }  // namespace sterling::ir

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <utility>
 
 #include "compiler/kernel_ir/elementwise.h"
 #include "compiler/plan/plan.h"
@@ -94,6 +95,22 @@ class Kernel : public KernelBuilder {
   std::vector<uint32_t> arguments_;
   std::vector<Dispatch::Binding> bindings_;
   std::map<BufferId, ValueId> buffers_;
+};
+
+// Takes a number's digits one by one, from the fastest.
+class DigitReader {
+ public:
+  DigitReader(Kernel& kernel, Scalar number) : kernel_(kernel), rest_(number) {}
+
+  Scalar next(int64_t extent) {
+    const Divisor divisor = kernel_.divisor(extent);
+    return divisor.remainder(std::exchange(rest_, divisor.quotient(rest_)));
+  }
+  Scalar rest() const { return rest_; }
+
+ private:
+  Kernel& kernel_;
+  Scalar rest_;
 };
 
 // Indices are 32 bits wide; throws Unsupported if `count` elements need more.

@@ -60,22 +60,6 @@ class Images {
   Ref value_;
 };
 
-// Takes a number's digits one by one, from the fastest.
-class Digits {
- public:
-  Digits(Kernel& kernel, Scalar number) : kernel_(kernel), rest_(number) {}
-
-  Scalar next(int64_t extent) {
-    const Divisor divisor = kernel_.divisor(extent);
-    return divisor.remainder(std::exchange(rest_, divisor.quotient(rest_)));
-  }
-  Scalar rest() const { return rest_; }
-
- private:
-  Kernel& kernel_;
-  Scalar rest_;
-};
-
 // How blocks of results lie along one axis, and which source pixel each of their taps meets.
 struct Axis {
   const ir::Window& window;
@@ -145,7 +129,7 @@ void plan_stencil(const Anchor& anchor) {
     filter.read_from(anchor.source(1), anchor.zero());
     result.write_to(anchor.sink);
 
-    Digits digits(kernel, kernel.group() * kMaxGroupThreads + kernel.thread());
+    DigitReader digits(kernel, kernel.group() * kMaxGroupThreads + kernel.thread());
     const Scalar quad = digits.next(side_by_side);
     const Scalar y = digits.next(down.blocks());
     const Scalar x = digits.next(across.blocks());
@@ -225,7 +209,7 @@ void plan_filter_gradient(const Anchor& anchor) {
     gradients.read_from(anchor.source(1), anchor.zero());
     result.write_to(sink_of({partials}));
 
-    Digits digits(kernel, kernel.group() * kMaxGroupThreads + kernel.thread());
+    DigitReader digits(kernel, kernel.group() * kMaxGroupThreads + kernel.thread());
     const Scalar quad = digits.next(side_by_side);
     const Scalar tap_row = digits.next(window.size[0]);
     const Scalar share = digits.next(shares);
@@ -235,7 +219,7 @@ void plan_filter_gradient(const Anchor& anchor) {
     while (std::ssize(totals) < across.taps() * kLanes)
       totals.emplace_back(constant_of(kernel, anchor.zero()));
     kernel.loop(share, kernel.uniform(blocks), kernel.uniform(shares), [&](Scalar block) {
-      Digits at(kernel, block);
+      DigitReader at(kernel, block);
       const Scalar y = at.next(dy[1]);
       const Scalar x = at.next(across.blocks());
       const Scalar row = y * window.stride[0] + tap_row + kernel.uniform(-window.pad_low[0]);

@@ -11,24 +11,20 @@ Tile::Tile(Kernel& kernel, const Contraction& product, const Tiling& tiling, Sca
       origin_(4),
       result_(kernel, product.sizes.with(kDepth, tiling.splits), kColumn, kLanes,
               tiling.is_general ? Ints{1, 1, 1, 1} : Ints()) {
-  Scalar rest = number;
-  const auto next_digit = [&](int64_t extent) {
-    const Divisor divisor = kernel.divisor(extent);
-    return divisor.remainder(std::exchange(rest, divisor.quotient(rest)));
-  };
+  DigitReader digits(kernel, number);
   Ref guard;
   for (int group : {kColumn, kRow}) {
     const int64_t lines = product.sizes[group];
     const int size = tiling.side(group).size();
-    origin_[group] = next_digit(ceil_div<int64_t>(lines, size)) * size;
+    origin_[group] = digits.next(ceil_div<int64_t>(lines, size)) * size;
     if (tiling.is_general || (group == kColumn && lines % kLanes != 0)) {
       guard = result_.inside(group, guard);
     } else if (group == kRow || tiling.overruns(product.sizes, group)) {
       last_[group] = kernel.uniform(lines - (group == kRow ? 1 : kLanes));
     }
   }
-  origin_[kBatch] = next_digit(product.sizes[kBatch]);
-  origin_[kDepth] = rest;
+  origin_[kBatch] = digits.next(product.sizes[kBatch]);
+  origin_[kDepth] = digits.rest();
   product.sink(result_, {result_.parameter()}, product.result.index,
                result_.inside(product.result, guard));
 }
