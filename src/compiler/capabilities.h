@@ -62,6 +62,8 @@ struct Capabilities {
   int most_shared_bytes_per_thread = INT32_MAX;
   // Whether a thread has the registers to load for several quads of a tile's epilogue at once.
   bool overlaps_epilogue_loads = true;
+  // Whether it has those to keep a panel of matrices through a loop.
+  bool holds_panels = true;
 
   // Faster forms that an engine turns off if they fail its self-test.
   std::bitset<kTileKinds> retired_tiles;

@@ -59,7 +59,7 @@ class MatrixProducts : public TileProducts {
     int64_t parts = 0;
     for (const Contraction& product : products.scores)
       parts += ceil_div<int64_t>(product.sizes[kDepth], kSide);
-    holds_owned_side_ = parts <= kMostHeldParts &&
+    holds_owned_side_ = kernel.device().holds_panels && parts <= kMostHeldParts &&
                         products.scores[0].sizes[products.walked()] >= kFewestTilesToHold * kSide;
     for (int place = 0; const Contraction& product : products.scores) {
       Scores& scores = scores_.emplace_back(Scores{tiling_of_scores(unit_, product, products)});

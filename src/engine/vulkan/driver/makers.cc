@@ -18,6 +18,8 @@ void fit_to_make(const Make& make, compiler::Capabilities& capabilities) {
 
   // At its narrowest, a lane of Intel's has 128 registers for its sums, operands and addresses.
   if (make.vendor == kIntel) capabilities.most_sums_per_thread = 32;
+  // Nor has it room for held panels, and on RDNA3 several lanes each keep a copy of their elements.
+  capabilities.holds_panels = make.vendor != kIntel && make.vendor != kAmd;
   if (make.vendor != kAmd) return;
   capabilities.most_sums_per_thread = 64;
   // Up to Vega, subgroups are always 64 wide. A core there hides latency from two of them on each
