@@ -59,7 +59,12 @@ def dump_steps(folder: Path) -> None:
     from workloads import WORKLOADS
 
     os.environ["STERLING_DUMP"] = str(folder)
-    # The workloads use up the stand-in's memory, and then a kernel that spills crashes the driver.
+    for name, make in WORKLOADS.items():
+        step = make("full").step
+        # A check of indices reads a zero as a failure. Its cluster has been written by then.
+        with contextlib.suppress(tf.errors.OpError):
+            step(0)
+        print(name, len(list(folder.glob("*_cluster.txt"))), "programs so far", flush=True)
     for policy, head_size in (
         ("mixed_float16", 64),
         ("mixed_float16", 128),
@@ -70,12 +75,6 @@ def dump_steps(folder: Path) -> None:
         model = keras.Model(x, attention(x, x, use_causal_mask=True))
         model.compile("adam", "mse")
         model.train_on_batch(*np.zeros((2, 2, 2048, 512), np.float32))
-    for name, make in WORKLOADS.items():
-        step = make("full").step
-        # A check of indices reads a zero as a failure. Its cluster has been written by then.
-        with contextlib.suppress(tf.errors.OpError):
-            step(0)
-        print(name, len(list(folder.glob("*_cluster.txt"))), "programs so far", flush=True)
     tf.function(lambda x: tf.nn.relu(x @ x), autograph=False)(tf.zeros((8192, 8192)))
 
 

@@ -56,11 +56,17 @@ bool widens_an_input(const ir::Program& program) {
 
 // Whether MLX fuses the whole program into one kernel that is as exact as a generated one.
 bool is_plain_arithmetic(const ir::Program& program) {
+  // These are the limits of MLX's compiler.
   constexpr size_t kMostArrays = 24;
+  constexpr int kMostDepth = 11;
+  std::vector<int> depths;
   size_t arrays = program.outputs.size();
   for (const ir::Node& node : program.nodes) {
     const bool is_array = node.prim == Prim::input || node.prim == Prim::constant;
     arrays += is_array ? 1 : 0;
+    int depth = 0;
+    for (NodeId operand : node.operands) depth = std::max(depth, depths[operand] + 1);
+    if (depths.emplace_back(depth) > kMostDepth) return false;
     const bool is_plain =
         is_array || has_trait(node.prim, ir::kRoundsCorrectly) || node.prim == Prim::div ||
         node.prim == Prim::sqrt || node.prim == Prim::neg || node.prim == Prim::select ||
@@ -119,12 +125,11 @@ class Staging {
   }
 
   // A generated kernel's outputs are always new, but MLX's own ops write over an input that nothing
-  // else needs.
+  // else needs. Several results, as Adam has, would cost MLX more than one pass.
   bool is_better_in_place(const Region& region) const {
-    const auto is_large_update = [&](NodeId id) {
-      return new_values_.contains(id) && program_[id].type.bytes() >= kLeastBytesInPlace;
-    };
-    return std::all_of(region.writes.begin(), region.writes.end(), is_large_update) &&
+    const NodeId written = region.writes.at(0);
+    return region.writes.size() == 1 && new_values_.contains(written) &&
+           program_[written].type.bytes() >= kLeastBytesInPlace &&
            is_plain_arithmetic(region.program);
   }
 
