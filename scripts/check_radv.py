@@ -58,6 +58,9 @@ def dump_steps(folder: Path) -> None:
 
     from workloads import WORKLOADS
 
+    # The stand-in has 4 GB, and the driver crashes if none is left for its own scratch memory.
+    limit = tf.config.LogicalDeviceConfiguration(memory_limit=3400)
+    tf.config.set_logical_device_configuration(tf.config.list_physical_devices("GPU")[0], [limit])
     os.environ["STERLING_DUMP"] = str(folder)
     for name, make in WORKLOADS.items():
         step = make("full").step

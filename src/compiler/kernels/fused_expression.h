@@ -57,6 +57,7 @@ class FusedExpression {
   Ref inside(int group, Ref guard = {});
   Ref inside(const Access& access, Ref guard);
 
+  int load_count() const { return static_cast<int>(loads_.size()); }
   Ref load(const Array& array, const Affine& index, Ref guard);
   void store(const Array& array, const Affine& index, Ref guard, Ref value);
 

@@ -14,6 +14,8 @@ constexpr int64_t kMaxIterations = 1024;
 // A second pass costs about as much as this many iterations.
 constexpr int64_t kIterationsWorthSplitting = 48;
 constexpr int64_t kMostIterationsAtOnce = 12;
+// With more loads in flight than this, a thread of a Radeon spills registers.
+constexpr int kMostLoadsAtOnce = 24;
 
 int64_t power_of_two_from(int64_t count) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
@@ -141,28 +143,29 @@ class ReductionKernel {
     const Scalar end = select(is_real_, kernel_.uniform(reduction_.length), 0);
     const Scalar step =
         kernel_.uniform(geometry_.splits * geometry_.team * geometry_.element_width);
-    kernel_.loop(
-        place * geometry_.element_width, end, step * geometry_.iterations_at_once,
-        [&](Scalar position) {
-          // An iteration past the end repeats the first, to no effect.
-          StartedInstances iterations;
-          iterations.add(expression, {output_, position});
-          for (int iteration = 1; iteration < geometry_.iterations_at_once; ++iteration) {
-            const Scalar next = position + step * iteration;
-            iterations.add(expression, {output_, select(next < end, next, position)}, next < end);
+    const int at_once =
+        std::min(geometry_.iterations_at_once,
+                 std::max(4, kMostLoadsAtOnce / std::max(expression.load_count(), 1)));
+    kernel_.loop(place * geometry_.element_width, end, step * at_once, [&](Scalar position) {
+      // An iteration past the end repeats the first, to no effect.
+      StartedInstances iterations;
+      iterations.add(expression, {output_, position});
+      for (int iteration = 1; iteration < at_once; ++iteration) {
+        const Scalar next = position + step * iteration;
+        iterations.add(expression, {output_, select(next < end, next, position)}, next < end);
+      }
+      for (auto& [instance, counts] : iterations.instances) {
+        for (size_t t = 0; t < running.size(); ++t) {
+          for (int i = 0; i < width; ++i) {
+            const Scalar so_far = running[t][i].get();
+            const Scalar next =
+                combine(reduction_.totals[t].combiner, so_far, instance.lane(elements[t], i));
+            running[t][i].set(counts ? select(*counts, next, so_far) : next);
           }
-          for (auto& [instance, counts] : iterations.instances) {
-            for (size_t t = 0; t < running.size(); ++t) {
-              for (int i = 0; i < width; ++i) {
-                const Scalar so_far = running[t][i].get();
-                const Scalar next =
-                    combine(reduction_.totals[t].combiner, so_far, instance.lane(elements[t], i));
-                running[t][i].set(counts ? select(*counts, next, so_far) : next);
-              }
-            }
-            instance.run_stores(counts);
-          }
-        });
+        }
+        instance.run_stores(counts);
+      }
+    });
 
     std::vector<Scalars> totals(running.size());
     for (size_t t = 0; t < running.size(); ++t) {

@@ -44,13 +44,15 @@ ir::Program convolutions(int64_t groups) {
                          conv_filter_grad(input(image), filter, input(image), window)});
 }
 
+// Between them, the two half types try the kernels for many keys and for few.
 ir::Program attention(DType dtype) {
+  const int64_t keys = dtype == DType::f16 ? 326 : 70;
   ir::Builder builder;
   const auto input = [&](const Shape& shape) { return builder.input({dtype, shape}); };
-  const Tensor scores = cast(matmul(input({2, 70, 16}), input({2, 16, 70})), DType::f32) * 0.25;
+  const Tensor scores = cast(matmul(input({2, 70, 16}), input({2, 16, keys})), DType::f32) * 0.25;
   const Tensor powers = exp(scores - reduce(ir::Combiner::max, scores, {2}, true));
   const Tensor weights = cast(powers / reduce(ir::Combiner::sum, powers, {2}, true), dtype);
-  return builder.finish({matmul(weights, abs(input({2, 70, 16})))});
+  return builder.finish({matmul(weights, abs(input({2, keys, 16})))});
 }
 
 // Ties, subnormals and overflow. The bits are compared, since any tolerance would hide a fault.
