@@ -1,19 +1,22 @@
-"""Measures what a budgeted check costs a model of `field`, and how fast it covers the ops."""
+"""Measures what a budgeted check costs a model of `field`, and how soon it covers the ops."""
 
 import argparse
-import resource
+import contextlib
+import os
 import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
+import tensorflow as tf
 from contestant import ACCEPTANCE
 
 import sterling
+from sterling._checking.judge_process import so_far
+from sterling._checking.report import Unit
 
 sys.path.insert(0, str(ACCEPTANCE))
 from field import models
-
-PERIODS = 4
 
 
 @dataclass(frozen=True)
@@ -22,22 +25,39 @@ class Period:
     seconds: float
 
 
-def train(training: models.Training, seconds: float) -> Period:
+def train(label: str, training: models.Training, seconds: float) -> Period:
+    """Trains for whole epochs, and starts a line about them."""
+    tf.config.experimental.reset_memory_stats("GPU:0")
     start, steps = time.perf_counter(), 0
     while time.perf_counter() - start < seconds:
         training.model.fit(training.x, training.y, training.batch_size, verbose=0, shuffle=False)
         steps += len(training.x) // training.batch_size
-    return Period(steps, time.perf_counter() - start)
+    period = Period(steps, time.perf_counter() - start)
+    stats = sterling.stats()
+    figures = (stats.bytes_in_use / 1e6, stats.peak_bytes / 1e6, *resident_megabytes())
+    print(f"{label:10}{1e3 * seconds_per_step([period]):10.1f}", end="")
+    print(*(f"{each:12,.0f}" for each in figures), sep="", end="")
+    return period
+
+
+def resident_megabytes() -> tuple[float, float]:
+    """Of this process, and of its children, of which the judge is the only one. Linux only."""
+    own = children = 0.0
+    for file in Path("/proc").glob("[0-9]*/status"):
+        with contextlib.suppress(OSError):  # the process has ended
+            fields = {name: rest for name, *rest in map(str.split, file.read_text().splitlines())}
+            size = int(fields.get("VmRSS:", ["0"])[0]) * 1024 / 1e6
+            own += size * (int(fields["Pid:"][0]) == os.getpid())
+            children += size * (int(fields["PPid:"][0]) == os.getpid())
+    return own, children
 
 
 def seconds_per_step(periods: list[Period]) -> float:
     return sum(each.seconds for each in periods) / sum(each.steps for each in periods)
 
 
-def memory() -> str:
-    stats, host = sterling.stats(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    device = f"{stats.bytes_in_use / 1e6:.0f} MB, at most {stats.peak_bytes / 1e6:.0f}"
-    return f"the device holds {device}, and the process at most {host / 1e6:.0f}"
+def largest_cluster(report: sterling.Report) -> Unit:
+    return max(report.units, key=lambda unit: unit.ops, default=Unit("none", 0))
 
 
 def main() -> None:
@@ -45,27 +65,47 @@ def main() -> None:
     parser.add_argument("name")
     parser.add_argument("--size", choices=["full", "small"], default="full")
     parser.add_argument("--budget", default="5%")
-    parser.add_argument("--seconds", type=float, default=120, help="of guarded training")
+    parser.add_argument("--seconds", type=float, default=120, help="the most of guarded training")
+    parser.add_argument("--least", type=float, default=60, help="even if all ops are covered")
+    parser.add_argument("--period", type=float, default=5, help="seconds for each line")
     args = parser.parse_args()
     training = getattr(models, args.name)(args.size)
-    train(training, 1e-3)
-    plain = [train(training, args.seconds / 10)]
-    print(f"Unguarded: {1e3 * seconds_per_step(plain):.1f} ms; {memory()}", flush=True)
-    guarded = []
-    with sterling.verify(budget=args.budget) as report:
-        for _ in range(PERIODS):
-            guarded.append(train(training, args.seconds / PERIODS))
-            print(f"Guarded: {1e3 * seconds_per_step(guarded[-1:]):.1f} ms; {memory()}", flush=True)
 
-    step = max(report.units, key=lambda unit: unit.ops)
-    steps = sum(each.steps for each in guarded)
+    def unguarded(label: str, seconds: float) -> Period:
+        period = train(label, training, seconds)
+        print(flush=True)
+        return period
+
+    titles = "".join(f"{each:>12}" for each in ("device MB", "its peak", "host MB", "judge MB"))
+    print(f"{'':10}{'ms a step':>10}{titles}  covered")
+    unguarded("compiling", 1e-3)
+    unguarded("warming", args.period / 2)
+    before = unguarded("before", 2 * args.period)
+    guarded: list[Period] = []
+    covering: Period | None = None
+    with sterling.verify(budget=args.budget) as report:
+        while (spent := sum(each.seconds for each in guarded)) < args.seconds:
+            # The guard rests after its work, so the last of that must be paid for too.
+            if covering and spent >= max(args.least, covering.seconds + args.period):
+                break
+            guarded.append(train("guarded", training, args.period))
+            step = largest_cluster(so_far(report))
+            print(f"  {step.covered_ops:,} of {step.ops:,}", flush=True)
+            if not covering and step.ops > 1 and step.covered_at_step:
+                covering = Period(sum(each.steps for each in guarded), spent + guarded[-1].seconds)
+    after = unguarded("after", 2 * args.period)
+
+    step = largest_cluster(report)
+    slowdowns = (seconds_per_step(guarded) / seconds_per_step([x]) - 1 for x in (before, after))
     print(report)
-    print(f"Slowed by {seconds_per_step(guarded) / seconds_per_step(plain) - 1:.1%}.")
-    print(
-        f"Of {step.parts} parts, it began checks at the steps",
-        *(at for at, _ in step.error_by_step),
-    )
-    print(f"In {steps} steps they covered {step.covered_ops} of {step.ops} ops.")
+    print("Slowed by {:.1%} against before, and by {:.1%} against after.".format(*slowdowns))
+    print("It checked the samples of the steps", *(at for at, _ in step.error_by_step))
+    if covering:
+        print(f"All {step.ops:,} ops had been checked by step {covering.steps:,},", end=" ")
+        print(f"after {covering.seconds:.0f} s.")
+    else:
+        print(f"The ops were NOT all checked within {sum(each.steps for each in guarded):,} steps.")
+    print(f"A check of every element takes {step.parts} parts.")
 
 
 if __name__ == "__main__":

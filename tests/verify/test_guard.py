@@ -1,6 +1,9 @@
 """Checking within a budget: samples are judged in the background, and every op gets its turn."""
 
 import json
+import os
+import sys
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -13,26 +16,29 @@ from victims import CULPRITS
 import sterling
 from sterling._checking.budgets import share_in
 
-# Each layer's result has 32 MiB, so the step is too large to be checked whole.
+# Trains until the guard stops it, or has checked every element. The ballast makes the step too
+# large to be checked whole.
 LARGE_STEP = """
-import sys, time, sterling, tensorflow as tf
-weights = [tf.Variable(tf.random.stateless_normal([1, 1, 8, 8], [i, 0]) / 3) for i in range(3)]
-@tf.function
-def step(x):
-    with tf.GradientTape() as tape:
-        for w in weights:
-            x = tf.nn.softsign(tf.nn.conv2d(x, w, 1, "SAME")) + tf.random.uniform([8])
-        loss = tf.reduce_mean(x * x)
-    for w, gradient in zip(weights, tape.gradient(loss, weights)):
-        w.assign_sub(gradient)
-    return loss
-x = tf.random.stateless_normal([4, 512, 512, 8], [1, 2])
-step(x)
+import sys, time, keras, numpy as np, sterling, tensorflow as tf, victims
+from sterling._checking.judge_process import so_far
+class Ballast(keras.Layer):
+    def call(self, x):
+        wide = tf.broadcast_to(tf.stop_gradient(x[:, :1, None]), [8, 2100, 4096])
+        return x + tf.reduce_mean(wide[:, :, :1], 1) / 8
+keras.mixed_precision.set_global_policy(sys.argv[2])
+victim = victims.model_for(sys.argv[1])
+model = keras.Sequential([keras.Input(victim.input_shape[1:]), victim, Ballast()])
+model.compile(getattr(victim.optimizer, "inner_optimizer", victim.optimizer), "mse")
+x, y = victims.batch_for(model, 16), np.ones((8, 2))
+model.train_on_batch(x[:8], y)
 try:
-    with sterling.verify(budget="99%", on_fault="stop", folder=sys.argv[1]) as report:
-        for _ in range(int(sys.argv[2])):
-            float(step(x))
-            time.sleep(1)
+    with sterling.verify(budget="99%", on_fault="stop") as report:
+        for step in range(2000):
+            model.train_on_batch(np.roll(x, step, 0)[:8], y)
+            time.sleep(0.2)
+            units = so_far(report).units
+            if any(u.covered_at_step and u.ops > 1 and not u.spot_checked_ops for u in units):
+                break
 except sterling.VerificationError:
     pass
 print(report.to_json())
@@ -120,12 +126,34 @@ def test_a_setting_without_meaning_leaves_the_job_running():
     assert "STERLING_VERIFY: a budget must be" in done.stderr
 
 
+def large_step(victim, policy="float32", **environment):
+    path = os.pathsep.join([*sys.path, str(Path(victims.__file__).parent)])
+    done = python("-c", LARGE_STEP, victim, policy, PYTHONPATH=path, **environment)
+    assert done.returncode == 0, done.stderr
+    report = json.loads(done.stdout)
+    cluster = max(report["units"], key=lambda unit: unit["ops"])
+    assert cluster["parts"] > 1 and not report["unchecked"] and not report["failure"]
+    return report, cluster
+
+
 @pytest.mark.long
-def test_a_large_step_is_checked_part_by_part(with_faults, tmp_path):
-    report = json.loads(python("-c", LARGE_STEP, tmp_path, 25).stdout)
-    (cluster,) = (unit for unit in report["units"] if unit["ops"] > 1)
-    assert report["passed"] and not report["unchecked"]
-    assert cluster["covered_ops"] == cluster["ops"] and cluster["covered_at_step"] > 2
-    for fault in ("one_channel", "skipped_update"):
-        report = json.loads(python("-c", LARGE_STEP, tmp_path, 600, **with_faults(fault)).stdout)
-        assert report["faults"][0]["group"] == CULPRITS[fault]
+@pytest.mark.parametrize(
+    ("victim", "policy"),
+    [
+        ("one_channel", "mixed_float16"),
+        ("skipped_update", "mixed_bfloat16"),
+        ("plain_loop_gradient", "float32"),
+    ],
+)
+def test_a_large_step_is_checked_in_spots_and_then_in_full(victim, policy):
+    report, cluster = large_step(victim, policy)
+    assert report["passed"] and not report["notes"]
+    assert cluster["covered_ops"] == cluster["ops"] and not cluster["spot_checked_ops"]
+    assert cluster["covered_at_step"] < cluster["error_by_step"][-1][0]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("fault", CULPRITS)
+def test_the_guard_finds_each_planted_fault_in_a_large_step(fault, with_faults):
+    report, _ = large_step(fault, **with_faults(fault))
+    assert [each["group"] for each in report["faults"]] == [CULPRITS[fault]]

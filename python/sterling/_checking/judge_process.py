@@ -10,12 +10,14 @@ import socket
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 from sterling._checking import channel, socket_passing
 from sterling._checking.report import Report
 from sterling._checking.reporting import page
 from sterling._version import __version__
 
+ORDERS_FILE = "orders.pickle"
 REPORT_FILE = "report.pickle"
 _STANDARD_ERROR = 2
 _JUDGES_SETTINGS = {
@@ -29,6 +31,9 @@ _ONE_THREAD = dict.fromkeys(
     ["TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS"], "1"
 )
 _NOT_FOR_THE_JUDGE = ("STERLING_WATCH", "STERLING_VERIFY", "TF_PLUGGABLE_DEVICE_LIBRARY_PATH")
+
+_exchanges: dict[int, Path] = {}
+"""For the id of each report whose judge is running, the file to which that writes."""
 
 
 def new_folder(command: str) -> Path:
@@ -54,7 +59,8 @@ def judged(report: Report, folder: Path, announces: bool = False) -> Iterator[st
         tempfile.TemporaryFile() as log,
     ):
         exchange = Path(workplace, REPORT_FILE)
-        exchange.write_bytes(pickle.dumps((report, address, folder)))
+        exchange.write_bytes(pickle.dumps(report))
+        Path(workplace, ORDERS_FILE).write_bytes(pickle.dumps((report, address, folder)))
         judge = socket_passing.start_module(
             "sterling._checking.judging.server",
             [listener, stop],
@@ -65,9 +71,11 @@ def judged(report: Report, folder: Path, announces: bool = False) -> Iterator[st
         )
         # If the judge dies while this copy of the socket is open, the program would wait for ever.
         listener.close()
+        _exchanges[id(report)] = exchange
         try:
             yield address
         finally:
+            del _exchanges[id(report)]
             # Closing the socket is not enough to stop the judge: a forked child may hold it open.
             stopper.send(b"stop")
             judge.wait()
@@ -79,6 +87,12 @@ def judged(report: Report, folder: Path, announces: bool = False) -> Iterator[st
                 report.failure = (
                     f"the checking process ended with status {judge.returncode}: {last}"
                 )
+
+
+def so_far(report: Report) -> Report:
+    """While a check within a budget runs: its report as of the last sample that covered new ops."""
+    exchange = _exchanges.get(id(report))
+    return cast(Report, pickle.loads(exchange.read_bytes())) if exchange else report
 
 
 def watcher(report: Report, address: str) -> str:

@@ -99,7 +99,10 @@ class Graph:
     @functools.cached_property
     def outermost(self) -> list[Node]:
         """The nodes of `work` that run exactly once: those outside any loop or branch."""
-        return [node for node in self.work if self._depths[node.name] == 0]
+        return [node for node in self.work if self.runs_once(node.name)]
+
+    def runs_once(self, name: str) -> bool:
+        return self._depths[name] == 0
 
     def origin_of(self, edge: Edge) -> Edge:
         while self.nodes[edge[0]].op in ("Identity", "Enter", "Switch"):
@@ -118,7 +121,7 @@ class Graph:
     def can_cut(self, edge: Edge) -> bool:
         """Whether the edge could be replaced by an argument."""
         return (
-            self._depths[edge[0]] == 0
+            self.runs_once(edge[0])
             and self.nodes[edge[0]].op != "Const"
             and self.type_of(edge) not in (tf.resource, tf.variant)
             and not self.is_opaque(edge)

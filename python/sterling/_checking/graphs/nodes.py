@@ -69,6 +69,10 @@ class Node:
         return [name for name, _ in self.inputs] + list(self.controls)
 
     @property
+    def outputs(self) -> list[Edge]:
+        return [(self.name, port) for port in range(len(self.output_types))]
+
+    @property
     def is_stateful(self) -> bool:
         return bool(definition_of(self.op).is_stateful)
 

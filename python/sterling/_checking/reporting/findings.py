@@ -110,7 +110,9 @@ class Unit:
     covered_at_step: int | None = None
     """The step of the sample with which all of them had been."""
     parts: int = 1
-    """Within a budget, how many samples it takes to check them all."""
+    """Within a budget, how many samples it takes to check them all in full."""
+    spot_checked_ops: int = 0
+    """How many of the `covered_ops` have so far had only spot checks."""
 
 
 @dataclass

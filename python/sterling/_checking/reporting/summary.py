@@ -63,10 +63,12 @@ def _coverage_by_samples(report: Findings, budget: float) -> str:
     ops = count(sum(unit.ops for unit in report.units), "op")
     missed = report.unsampled_kernels
     rest = f" Not sampled at all: {missed:,} of the clusters and single ops." if missed else ""
+    spotted = sum(unit.spot_checked_ops for unit in report.units)
+    depth = f", {spotted:,} of them only in spots" if spotted else ""
     return (
         f"Within a budget of {100 * budget:g}%, checked {report.checked_calls:,} of "
         f"{count(report.device_calls, 'call')} ({share:.3g}%), whole or in part. "
-        f"That covers {covered:,} of their {ops}.{rest}"
+        f"That covers {covered:,} of their {ops}{depth}.{rest}"
     )
 
 

@@ -1,0 +1,1 @@
+"""Checks samples within a budget: a small one whole, a large one in spots and in parts."""
