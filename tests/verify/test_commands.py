@@ -210,11 +210,21 @@ def test_doctor_survives_a_tensorflow_that_crashes(tmp_path):
     assert "while importing TensorFlow: no symbol (status 9)" in done.stdout
 
 
+LEFT_TO_CUDA = {"is_gpu_build": True, "reason": "the GPU is left to CUDA"}
+
+
 @pytest.mark.parametrize(
     ("facts", "remedy"),
     [
         ({"versions": {"tensorflow-metal": "1.2"}, "crash": "..."}, "uninstall tensorflow-metal"),
-        ({"is_gpu_build": True, "reason": "the GPU is left to CUDA"}, "install tensorflow-cpu"),
+        (
+            LEFT_TO_CUDA | {"tensorflow": "2.20.0", "versions": {"tensorflow": "2.20.0"}},
+            "uninstall -y tensorflow && pip install tensorflow-cpu==2.20.0",
+        ),
+        (
+            LEFT_TO_CUDA | {"tensorflow": "2.23.0-dev1", "versions": {"tf-nightly": "2.23.0.dev1"}},
+            "uninstall -y tf-nightly && pip install tensorflow-cpu",
+        ),
         ({"is_gpu_build": True, "reason": "no Vulkan driver is installed"}, "vulkaninfo"),
         ({"versions": {"tensorflow": "2.22.0", "tensorflow-cpu": "2.18.1"}}, "tensorflow==2.22.0"),
         ({"reason": "TensorFlow 2.20.0 lacks the C function F"}, "--upgrade tensorflow"),
@@ -226,4 +236,4 @@ def test_doctor_survives_a_tensorflow_that_crashes(tmp_path):
 def test_doctor_gives_one_next_step(facts, remedy):
     plain = {"system": "Linux-x86_64", "versions": {}, "settings": {}, "other_plugins": []}
     (problem,) = problems(Facts(**plain | facts))
-    assert remedy in problem.remedy
+    assert remedy in problem.remedy and "-dev" not in problem.remedy

@@ -98,6 +98,8 @@ def _rows(facts: Facts) -> Iterator[tuple[str, str]]:
     for ordinal, device in enumerate(facts.devices):
         memory = in_bytes(device["memory_bytes"])
         yield f"GPU:{ordinal}", f"{device['name']}, through {device['engine']}, {memory}"
+    if facts.is_gpu_build and facts.devices:
+        yield "CUDA", "lacks its driver or cuDNN, so Sterling has the GPU; logs call it SGPU"
     if facts.primitives:
         wrong = len(facts.wrong_primitives)
         yield "primitives", f"{wrong} wrong" if wrong else f"all {facts.primitives} are right"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sterling._doctor.examination import Facts
+from sterling._doctor.examination import TENSORFLOW_BUILDS, Facts
 
 _REPORT = "Report this whole output to Sterling's issue tracker."
 _DRIVER = (
@@ -53,18 +53,26 @@ def _clashes(facts: Facts) -> Iterator[Problem]:
             f"Another plug-in is installed: {', '.join(facts.other_plugins)}",
             "Uninstall the package that it belongs to.",
         )
-    replace = "pip uninstall -y tensorflow tensorflow-cpu && pip install"
     releases = [facts.versions.get(name) for name in ("tensorflow", "tensorflow-cpu")]
     if facts.is_gpu_build and ("CUDA" in facts.reason or "ROCm" in facts.reason):
+        # A nightly or ROCm build has a release that tensorflow-cpu lacks.
+        release = f"=={facts.tensorflow}" if facts.tensorflow in releases else ""
         yield Problem(
             "This TensorFlow has a GPU back end of its own here, so Sterling stands aside.",
-            f"To use Sterling in its place: {replace} tensorflow-cpu=={facts.tensorflow}",
+            "Programs go on using that back end. To use Sterling in its place: "
+            f"{_replacement(facts)} tensorflow-cpu{release}",
         )
     elif all(releases) and releases[0] != releases[1]:
         yield Problem(
             "tensorflow and tensorflow-cpu share their files, and are of different releases.",
-            f"{replace} tensorflow=={releases[0]}",
+            f"{_replacement(facts)} tensorflow=={releases[0]}",
         )
+
+
+def _replacement(facts: Facts) -> str:
+    """All builds of TensorFlow write to one folder, so each must go before another comes."""
+    builds = [name for name in TENSORFLOW_BUILDS if name in facts.versions] or ["tensorflow"]
+    return f"pip uninstall -y {' '.join(builds)} && pip install"
 
 
 def _failures(facts: Facts) -> Iterator[Problem]:

@@ -14,8 +14,15 @@ from typing import Any
 import sterling
 from sterling._doctor import probe
 
-_PACKAGES = "tensorflow tensorflow-cpu tensorflow-macos tensorflow-metal tf-nightly tf-nightly-cpu"
-_PACKAGES += " keras tf-keras numpy mlx mlx-metal mlx-cpu"
+TENSORFLOW_BUILDS = (
+    "tensorflow",
+    "tensorflow-cpu",
+    "tensorflow-macos",
+    "tensorflow-rocm",
+    "tf-nightly",
+    "tf-nightly-cpu",
+)
+_OTHER_PACKAGES = "tensorflow-metal keras tf-keras numpy mlx mlx-metal mlx-cpu"
 _SETTINGS = ("STERLING_", "VK_", "TF_PLUGGABLE_", "TF_USE_LEGACY_KERAS", "KERAS_BACKEND")
 _MOST_SECONDS = 600
 
@@ -45,7 +52,7 @@ class Facts:
 
 def examine() -> Facts:
     versions = {"Sterling": sterling.__version__, "Python": platform.python_version()}
-    for package in _PACKAGES.split():
+    for package in (*TENSORFLOW_BUILDS, *_OTHER_PACKAGES.split()):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[package] = importlib.metadata.version(package)
     libraries = (
