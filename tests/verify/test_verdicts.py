@@ -9,6 +9,10 @@ import tensorflow as tf
 from observing import normal, python
 
 import sterling
+from sterling._checking.graphs.call import Call
+from sterling._checking.graphs.graph import Graph
+from sterling._checking.graphs.nodes import Node
+from sterling._checking.judging.verdict import Verdict
 
 COMPUTES = "import tensorflow as tf; tf.tanh(tf.fill([300], 2.0)).numpy()\n"
 
@@ -56,6 +60,12 @@ def test_a_block_that_raises_has_not_passed():
     assert "INCOMPLETE: the script raised KeyError" in str(report)
 
 
+def suppress(scores):
+    corners = normal(2, 60, 1, 2) / 4
+    boxes = np.concatenate([corners, corners + 0.5], -1)
+    return tf.image.combined_non_max_suppression(boxes, scores, 8, 40, 0.4, -0.5)
+
+
 def test_other_valid_answers_are_noted():
     @tf.function
     def pooling_gradient(x):
@@ -67,11 +77,27 @@ def test_other_valid_answers_are_noted():
     with sterling.verify() as report:
         tf.math.top_k(normal(4, 300), 40, sorted=False)
         pooling_gradient(-np.abs(normal(1, 4, 4, 4, 2)))
+        suppress(np.round(normal(2, 60, 3)))
     assert report
-    assert [note.split()[0] for note in report.notes] == ["TopKV2", "MaxPool3DGrad"]
+    noted = [note.split()[0] for note in report.notes]
+    assert noted == ["TopKV2", "MaxPool3DGrad", "CombinedNonMaxSuppression"]
     assert "other text" in str(report)
 
     with sterling.verify() as report:
         tf.math.top_k(normal(4, 300), 40)
         pooling_gradient(np.abs(normal(1, 4, 4, 4, 2)))
+        suppress(normal(2, 60, 3))
     assert report and not report.notes
+
+
+def test_ties_excuse_no_wrong_suppression():
+    scores = np.round(normal(2, 60, 3))
+    graph = tf.function(lambda: suppress(scores)).get_concrete_function().graph
+    (op,) = (each for each in graph.get_operations() if each.type == "CombinedNonMaxSuppression")
+    arguments = [np.asarray(tf.get_static_value(each)) for each in op.inputs]
+    call = Call(Graph.of(Node.parse(op.node_def)), arguments)
+    results = [np.array(each) for each in suppress(scores)]
+    with tf.device("CPU"):
+        assert Verdict(call, results).is_other_answer
+        results[0][1, 3] = results[0][1, 2]
+        assert not Verdict(call, results).passed

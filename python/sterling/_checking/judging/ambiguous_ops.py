@@ -10,6 +10,7 @@ from sterling._checking.graphs.call import Call, first_stream
 from sterling._checking.graphs.nodes import Node
 from sterling._checking.judging.rounding import EPSILON
 from sterling._checking.reference import multinomial
+from sterling._checking.reference.interpreter import evaluate
 
 # How these ops treat a NaN depends on the processor, even on the CPU.
 _ORDERING = re.compile(r".*(Max|Min|TopK|Relu|ClipByValue|Unique|Sign|CTCGreedy).*")
@@ -31,6 +32,9 @@ def nearest_valid(call: Call, actual: list[Array], expected: list[Array]) -> lis
         return [_equal_extreme(call.arguments[0], int(call.arguments[1]), actual[0], expected[0])]
     if node.op.startswith("TopK"):
         return actual if _is_top_k(node, call.arguments[0], actual, expected[0]) else expected
+    if node.op == "CombinedNonMaxSuppression":
+        ordered = _with_ties_by_class_and_box(call)
+        return actual if all(map(np.array_equal, actual, ordered)) else expected
     if node.op == "Cast" and call.arguments[0].dtype.name in EPSILON:
         return [_any_if_too_large(call.arguments[0], actual[0], expected[0])]
     if "Multinomial" in node.op:
@@ -54,6 +58,8 @@ def other_valid_answer(call: Call, is_other_answer: bool) -> str | None:
         difference = "treats a NaN or an infinity in another way than the CPU"
     elif node.op.startswith("TopK") and not node.settings["sorted"]:
         difference = "sorts its results, where the CPU's order is arbitrary"
+    elif node.op == "CombinedNonMaxSuppression":
+        difference = "orders equal scores by class and box, where the CPU's order is arbitrary"
     else:
         difference = "gives another valid answer than the CPU"
     return (
@@ -108,6 +114,21 @@ def _is_top_k(node: Node, x: Array, actual: list[Array], expected_values: Array)
     if node.settings["sorted"]:
         return np.array_equal(values, expected_values)
     return np.array_equal(np.sort(values), np.sort(expected_values))
+
+
+def _with_ties_by_class_and_box(call: Call) -> list[Array]:
+    """The CPU's suppression, with each score replaced by its rank so that none are equal."""
+    boxes, scores, *settings, threshold = call.arguments
+    images, count, classes = scores.shape
+    by_class = scores.transpose(0, 2, 1).reshape(images, classes * count)
+    rising = np.argsort(-by_class, kind="stable")[:, ::-1]
+    ranks = np.where(by_class > threshold, 1 + np.argsort(rising), 0).astype(np.float32)
+    ranks = ranks.reshape(images, classes, count).transpose(0, 2, 1)
+    results = evaluate(call.but(arguments=[boxes, ranks, *settings, np.zeros_like(threshold)]))
+    # Padding has the rank 0, and the score 0.
+    score_of_rank = np.pad(np.take_along_axis(by_class, rising, 1), [(0, 0), (1, 0)])
+    results[1] = np.take_along_axis(score_of_rank, results[1].astype(np.int64), 1)
+    return results
 
 
 def _any_if_too_large(x: Array, actual: Array, expected: Array) -> Array:
