@@ -27,17 +27,16 @@ class Ballast(keras.Layer):
         return x + tf.reduce_mean(wide[:, :, :1], 1) / 8
 keras.mixed_precision.set_global_policy(sys.argv[2])
 victim = victims.model_for(sys.argv[1])
-model = keras.Sequential([keras.Input(victim.input_shape[1:]), victim, Ballast()])
+model = keras.Sequential([keras.Input(victim.input_shape[1:]), victim, Ballast(dtype="float32")])
 model.compile(getattr(victim.optimizer, "inner_optimizer", victim.optimizer), "mse")
 x, y = victims.batch_for(model, 16), np.ones((8, 2))
-model.train_on_batch(x[:8], y)
 try:
     with sterling.verify(budget="99%", on_fault="stop") as report:
         for step in range(2000):
             model.train_on_batch(np.roll(x, step, 0)[:8], y)
             time.sleep(0.2)
             units = so_far(report).units
-            if any(u.covered_at_step and u.ops > 1 and not u.spot_checked_ops for u in units):
+            if any(u.covered_at_step and u.parts > 1 and not u.spot_checked_ops for u in units):
                 break
 except sterling.VerificationError:
     pass

@@ -10,6 +10,7 @@ from observing import normal, python
 
 import sterling
 from sterling._checking.judging.verdict import Comparison
+from sterling._checking.reference import decompositions
 from workloads import WORKLOADS
 
 
@@ -89,3 +90,33 @@ def test_noise_from_an_earlier_call_excuses_no_more_than_it_did():
     assert ratio_of(10 * ones, 0.011) > 1, "the noise must not grow with the result"
     assert ratio_of(ones / 10, 0.002) > 1, "it must shrink with the result"
     assert ratio_of(ones[:50], 0.009) > 1, "another shape needs trials of its own"
+
+
+@pytest.mark.parametrize(
+    ("side", "taps", "stride", "padding", "weight"),
+    [
+        (4, 3, 1, "SAME", 1),
+        (4, 3, 1, "SAME", np.inf),
+        (3, 4, 1, "SAME", 1),
+        (2, 7, 1, "SAME", 1),
+        (4, 1, 2, "VALID", 1),
+        (5, 1, 2, "SAME", 1),
+        (4, 2, 2, "VALID", 1),
+        (5, 3, 1, "VALID", 1),
+    ],
+)
+def test_stacked_images_get_the_cpus_own_input_gradient(side, taps, stride, padding, weight):
+    sizes, weights = [3, side, side + 1, 128], normal(taps, taps, 128, 130)
+    weights[0, 0, 0, 0] = weight
+    with tf.device("CPU"):
+        shape = tf.nn.conv2d(tf.zeros(sizes), weights, stride, padding).shape
+        arguments = {
+            "input_sizes": tf.constant(sizes),
+            "filter": tf.constant(weights),
+            "out_backprop": tf.constant(normal(*shape)),
+            "strides": [1, stride, stride, 1],
+            "dilations": [1, 1, 1, 1],
+            "padding": padding,
+        }
+        ours = decompositions.run("Conv2DBackpropInput", arguments)
+        np.testing.assert_allclose(ours, tf.raw_ops.Conv2DBackpropInput(**arguments), atol=1e-3)

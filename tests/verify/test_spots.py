@@ -38,6 +38,12 @@ def call_of(function):
     return Call(graph, [values[name] for name in graph.arguments])
 
 
+def call_of_sample(op, sample):
+    placed = op_runner.Call(op, sample, "CPU")
+    # A function knows only those of its variables that it reads.
+    return call_of(lambda: [*placed.eager(), *(each.read_value() for each in placed.variables)])
+
+
 def checked_spots(call, round_number):
     program = ProgramOnCpu(call)
     survey = Survey(program, call)
@@ -58,7 +64,10 @@ def test_each_rule_cuts_only_what_its_op_keeps_apart(monkeypatch):
         for sample in case.samples(Draw(case.dtypes[0])):
             if sample.error or not op_runner.has_attributes(case.op, sample):
                 continue
-            call = call_of(op_runner.Call(case.op, sample, "CPU").eager)
+            call = call_of_sample(case.op, sample)
+            # The CPU leaves the gradients of an empty batch unwritten.
+            if "Backprop" in case.op and not all(x.size for x in call.arguments):
+                continue
             try:
                 evaluate(call)
             except CannotRunError:  # only the device runs this sample
@@ -67,7 +76,7 @@ def test_each_rule_cuts_only_what_its_op_keeps_apart(monkeypatch):
             windows = (w for s in planned if s.nodes[0].op == case.op for w in s.windows)
             if any(window.shape != survey.shapes[window.edge] for window in windows):
                 cut.add(case.op)
-    assert {case.op for case in WITH_RULES} - cut == set()
+    assert not (uncut := {case.op for case in WITH_RULES} - cut), " ".join(uncut)
 
 
 def test_attention_is_one_spot_of_one_head_whose_scores_are_not_read():

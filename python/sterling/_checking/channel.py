@@ -26,6 +26,8 @@ _LOOPBACK = "127.0.0.1"
 _SECONDS_FOR_THE_SECRET = 10
 _LONGEST_SOCKET_FOLDER = 60
 _MOST_GATHERED_BYTES = 1 << 16
+ALIGNMENT = 64
+"""TensorFlow can use an array's memory without a copy if it starts at a multiple of this."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,7 +110,7 @@ class Channel:
         return self._bytes(self._number())
 
     def _bytes(self, size: int) -> Array:
-        data = np.empty(size, np.uint8)
+        data = aligned_bytes(size)
         rest = data.data
         while rest:
             count = self.socket.recv_into(rest)
@@ -116,6 +118,14 @@ class Channel:
                 raise ConnectionError("the other process has gone")
             rest = rest[count:]
         return data
+
+
+def aligned_bytes(size: int) -> Array:
+    """Unset memory, which starts at a multiple of `ALIGNMENT` if it is worth sharing."""
+    if size < _MOST_GATHERED_BYTES:
+        return np.empty(size, np.uint8)
+    room = np.empty(size + ALIGNMENT, np.uint8)
+    return room[-room.ctypes.data % ALIGNMENT :][:size]
 
 
 def _parts(texts: list[str | bytes], tensors: Sequence[Tensor]) -> Iterator[Any]:

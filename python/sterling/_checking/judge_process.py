@@ -62,7 +62,7 @@ def judged(report: Report, folder: Path, announces: bool = False) -> Iterator[st
         exchange.write_bytes(pickle.dumps(report))
         Path(workplace, ORDERS_FILE).write_bytes(pickle.dumps((report, address, folder)))
         judge = socket_passing.start_module(
-            "sterling._checking.judging.server",
+            "sterling._checking.judging.launcher",
             [listener, stop],
             _environment() | (_ONE_THREAD if report.budget else {}),
             stdout=_STANDARD_ERROR if announces else log,

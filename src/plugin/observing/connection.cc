@@ -29,7 +29,12 @@ std::vector<HeldTensor> replayed(const Sample& sample, const Message& question,
   }
   for (const HostTensor& tensor : question.tensors) given.push_back(held(tensor));
   const Wanted wanted = kind == "probe" ? Wanted::outputs : Wanted::outputs_and_updates;
-  return replay(question.texts.at(1), given, wanted, programs);
+  std::vector<HeldTensor> results = replay(question.texts.at(1), given, wanted, programs);
+  // Unlike a probe, this computes the updates too, so that it is fused as the real call was.
+  if (kind == "outputs") {
+    std::erase_if(results, [](const HeldTensor& each) { return each.role == "update"; });
+  }
+  return results;
 }
 
 }  // namespace
@@ -72,9 +77,12 @@ Message answer_about(const Sample& sample, const Message& question,
     return {{"here", call_python("sterling._checking.program_location", "as_json")}};
   }
   try {
-    const bool is_read = question.texts[0] == "read";
-    return {{"results"},
-            downloaded(is_read ? chosen(sample, question) : replayed(sample, question, programs))};
+    const std::string& kind = question.texts[0];
+    if (kind == "read") return {{"results"}, downloaded(chosen(sample, question))};
+    if (kind != "repeat") return {{"results"}, downloaded(replayed(sample, question, programs))};
+    // To show a stale result, the judge later needs a program that has not yet seen these inputs.
+    runtime::ProgramCache once(Gpu::kMostProgramBytes, Gpu::kLeastProgramBytes);
+    return {{"results"}, downloaded(replayed(sample, question, once))};
   } catch (...) {
     return {{"refused", current_error().what()}};
   }

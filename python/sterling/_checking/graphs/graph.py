@@ -96,10 +96,32 @@ class Graph:
     def work(self) -> list[Node]:
         return [node for node in self.nodes.values() if node.op not in ("_Arg", "Const")]
 
+    @property
+    def is_one_op(self) -> bool:
+        """Whether its arguments and results are just the inputs and outputs of one node."""
+        if len(self.work) != 1:
+            return False
+        (node,) = self.work
+        return self.results == node.outputs and self.arguments == [e[0] for e in node.inputs]
+
     @functools.cached_property
     def outermost(self) -> list[Node]:
         """The nodes of `work` that run exactly once: those outside any loop or branch."""
         return [node for node in self.work if self.runs_once(node.name)]
+
+    @functools.cached_property
+    def last_uses(self) -> list[list[str]]:
+        """For each item of the schedule, the nodes whose outputs nothing needs after it."""
+        last = {
+            name: index
+            for index, item in enumerate(self.schedule)
+            for node in flattened([item])
+            for name in node.sources
+        }
+        uses: list[list[str]] = [[] for _ in self.schedule]
+        for name in last.keys() - {name for name, _ in self.results}:
+            uses[last[name]].append(name)
+        return uses
 
     def runs_once(self, name: str) -> bool:
         return self._depths[name] == 0

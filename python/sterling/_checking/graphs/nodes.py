@@ -82,6 +82,14 @@ class Node:
         return {name: _decoded(value) for name, value in self.attributes.items()}
 
     @functools.cached_property
+    def type_settings(self) -> dict[str, Any]:
+        return {name: x for name, x in self.settings.items() if isinstance(x, tf.DType)}
+
+    @functools.cached_property
+    def resource_inputs(self) -> list[int]:
+        return [i for i, dtype in enumerate(self.input_types) if dtype == tf.resource]
+
+    @functools.cached_property
     def input_types(self) -> list[Any]:
         return self._types(definition_of(self.op).input_arg)
 

@@ -93,7 +93,8 @@ class Judge:
         if history.calls % _CALLS_BETWEEN_TRIALS == 0:
             history.noise.clear()
         try:
-            whole = assess(case.call, case.results, device, history.needs_decisions, history.noise)
+            known = history.needs_decisions, history.noise
+            whole = assess(case.call, case.results, device, *known, case.program.outputs_of)
         except CannotRunError:
             if history.calls == 1:
                 self._audit(case)

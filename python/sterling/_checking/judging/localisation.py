@@ -54,29 +54,31 @@ def assess(
     device: RunOnDevice,
     expect_decisions: bool = False,
     known_noise: dict[int, Noise] | None = None,
+    outputs_of: RunOnDevice | None = None,
 ) -> Assessment:
     """Judges a call's results as a whole.
 
     A ReLU's input may be 1e-9 on the device and -1e-9 on the CPU, and all the gradients then
     differ. So if the results do not match at once, the device is asked for each such decision.
     The CPU checks that value, and then computes the rest of the graph from the device's value.
+    `outputs_of` is a cheaper way to ask than `device`, which need not return the variables.
     """
     plain = None if expect_decisions else Verdict(call, results)
     if plain and plain.passed:
         return Assessment(plain)
     exposing, given, edges = _with_decisions(call.graph)
+    exposed, count = call.but(graph=exposing), len(call.graph.results)
     try:
-        with_decisions = device(call.but(graph=exposing)) if edges else None
+        decisions = (outputs_of or device)(exposed)[count : count + len(edges)] if edges else []
     except CannotRunError:
-        with_decisions = None
-    if with_decisions is not None:
-        count = len(call.graph.results)
-        decisions = with_decisions[count : count + len(edges)]
+        decisions = []
+    if decisions:
         informed = call.but(graph=given, arguments=call.arguments + decisions)
         verdict = Verdict(informed, results[:count] + decisions + results[count:])
         noise = {} if known_noise is None else known_noise
         if verdict.allowing_as_before(noise, _ROUNDS_WITH_DECISIONS).passed:
             return Assessment(verdict, needed_decisions=True)
+        with_decisions = device(exposed)
         del with_decisions[count : count + len(edges)]
         if Verdict(call, results, expected=with_decisions).passed:
             return Assessment(verdict.allowing_for_rounding(), needed_decisions=True)
@@ -142,7 +144,7 @@ class OpByOp:
             self.error_ratios[node.name] = node.op, max(earlier, verdict.error_ratio)
             if not verdict.passed:
                 self.wrong.setdefault(node.op, (node, verdict))
-        return [tf.constant(result) for result in results]
+        return [kernels.tensor_of(result) for result in results]
 
 
 _alone = functools.lru_cache(maxsize=1 << 14)(Graph.of)

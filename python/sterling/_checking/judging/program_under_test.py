@@ -32,10 +32,14 @@ class ProgramUnderTest:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._last_states: dict[int, Stream] = {}
+        self._held_arguments: list[Array] | None = None
+        """Those of the call that is being judged, if the program still has them on the device."""
 
     def call_in(self, message: Message, graph: Graph) -> Call:
         """The call that a message describes. A sample's message lacks the arguments."""
         call = Call(graph, arguments_in(message.tensors))
+        # Only the plug-in holds tensors, and it says how many bytes they have.
+        self._held_arguments = call.arguments if len(message.texts) > 3 else None
         for tensor in message.tensors:
             if tensor.role != "stream":
                 continue
@@ -53,6 +57,14 @@ class ProgramUnderTest:
     def run(self, call: Call) -> list[Array]:
         """Has the program run the call on its device. This method is a `RunOnDevice`."""
         return results_in(self._ask("run", call.graph.serialized, call=call), call.variables)
+
+    def outputs_of(self, call: Call) -> list[Array]:
+        """Like `run`, but with no variables in the answer, and with no upload if it can."""
+        if call.arguments is not self._held_arguments:
+            return self.run(call)[: len(call.graph.results)]
+        return results_in(
+            self._ask("outputs", call.graph.serialized, call=call.but(arguments=[])), []
+        )
 
     def read(self, call: Call) -> tuple[Call, list[Array]]:
         """The sampled call with its arguments, and the results that the program got."""
@@ -79,6 +91,7 @@ class ProgramUnderTest:
         return dict(json.loads(self._channel.receive().text(0) or "{}"))
 
     def resume(self) -> None:
+        self._held_arguments = None
         self._channel.send("done")
 
     def stop(self, reason: str) -> None:

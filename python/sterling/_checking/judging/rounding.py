@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from sterling._checking.channel import Array
+from sterling._checking.channel import Array, aligned_bytes
 from sterling._checking.graphs.call import Call, CannotRunError
 from sterling._checking.graphs.nodes import Node
 from sterling._checking.reference import kernels
@@ -58,16 +58,18 @@ def trials(call: Call) -> Iterator[list[list[Array]]]:
 
 @functools.cache
 def _noise() -> Array:
-    """Fixed random numbers of either sign, with magnitudes between 0.5 and 1."""
+    """Fixed random numbers of either sign, with magnitudes between 0.5 and 1, twice over."""
     rng = np.random.default_rng(0)
     signs = rng.choice([-1, 1], _NOISE_LENGTH)
-    return np.asarray(signs * rng.uniform(0.5, 1, _NOISE_LENGTH), np.float32)
+    return np.tile(np.asarray(signs * rng.uniform(0.5, 1, _NOISE_LENGTH), np.float32), 2)
 
 
 def _holds_counts(x: Array) -> bool:
     """Masks, counts and exponents are small whole numbers, which nothing has rounded."""
+    if x.dtype.kind == "c" or (x.size and not float(x.flat[0]).is_integer()):
+        return False
     most = min(2.0**16, 1 / EPSILON[x.dtype.name])
-    return x.dtype.kind != "c" and all(
+    return all(
         np.all((np.rint(part) == part) & (np.abs(part) <= most)) for part in (x.flat[:64], x)
     )
 
@@ -110,12 +112,20 @@ class _Disturbed:
             return tensor
         working = kernels.SINGLE.get(tensor.dtype, tensor.dtype)
         size = max(ulps * EPSILON[working.name], EPSILON[tensor.dtype.name] * is_rounded)
-        noise = _noise()[start : start + x.size]
-        if noise.size < x.size:
-            noise = np.resize(np.roll(_noise(), -start), x.size)
-        factor = noise.reshape(x.shape) * working.real_dtype.as_numpy_dtype(self._sign * size)
-        factor += 1
-        return tf.constant(np.asarray(x * factor, x.dtype))
+        real = np.dtype(working.real_dtype.as_numpy_dtype)
+        factors = _factors(x.size, start, real.type(self._sign * size)).reshape(x.shape)
+        moved = np.multiply(x, factors, out=factors if x.dtype == real else None)
+        return kernels.tensor_of(np.asarray(moved, x.dtype))
+
+
+def _factors(count: int, start: int, scale: Any) -> Array:
+    """One plus the scaled noise from `start` on, which repeats as often as it must."""
+    factors: Array = aligned_bytes(count * scale.itemsize).view(scale.dtype)
+    for at in range(0, count, _NOISE_LENGTH):
+        piece = factors[at : at + _NOISE_LENGTH]
+        np.multiply(_noise()[start : start + piece.size], scale, out=piece)
+    factors += 1
+    return factors
 
 
 def _largest(tensors: list[Any]) -> int:

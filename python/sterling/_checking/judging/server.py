@@ -6,7 +6,6 @@ second of its two sockets, and then writes the report back. It names faults on s
 
 import contextlib
 import functools
-import os
 import pickle
 from pathlib import Path
 
@@ -21,7 +20,6 @@ from sterling._checking.judging.program_under_test import ProgramUnderTest
 from sterling._checking.report import Report
 from sterling._checking.reporting import summary
 from sterling._checking.reporting.findings import Fault
-from sterling._text import escape_what_cannot_be_shown
 
 
 def main() -> None:
@@ -67,9 +65,3 @@ def _write(report: Report) -> None:
     draft = Path(f"{REPORT_FILE}.draft")
     draft.write_bytes(pickle.dumps(report))
     draft.replace(REPORT_FILE)
-
-
-if __name__ == "__main__":
-    escape_what_cannot_be_shown()
-    main()
-    os._exit(0)  # TensorFlow takes a second to unload

@@ -27,11 +27,16 @@ def distance(a: Array, b: Array) -> Array:
     """The element-wise |a - b|. Two NaNs agree, and a NaN is infinitely far from any number."""
     if a.dtype.name not in EPSILON:
         return np.where(a == b, np.float32(0), np.float32(np.inf))
-    gap = np.asarray(np.abs(a - b))
+    gap = _magnitude_of_difference(a, b)
     if not np.isfinite(gap.max(initial=0)):
         gap[np.isnan(gap)] = np.inf
         gap[(a == b) | (np.isnan(a) & np.isnan(b))] = 0
     return gap
+
+
+def _magnitude_of_difference(a: Array, b: Array) -> Array:
+    difference = np.asarray(a - b)
+    return np.asarray(np.abs(difference, out=None if a.dtype.kind == "c" else difference))
 
 
 def _finite(x: Array) -> Array:
@@ -128,7 +133,8 @@ class Comparison:
             return np.asarray(
                 allowed + _MARGIN * self._spread + _typical(_finite(self._spread), 30)
             )
-        return np.asarray(allowed + self._known_noise)
+        allowed += self._known_noise
+        return allowed
 
     def wrong(self) -> Array:
         return np.asarray(self.error > self.allowed())
@@ -139,18 +145,26 @@ class Comparison:
         sizes = _finite(np.asarray(np.abs(self.expected)))
         # A GPU may flush what is below the smallest normal number.
         floor = 2.0**-24 if self.dtype == "float16" else 4 * float(np.finfo(sizes.dtype).tiny)
-        if self.before is None or self.before.shape != sizes.shape:
-            return np.asarray(tolerance * (sizes + _typical(sizes, 1)) + floor)
-        # A variable is judged by its update, which may be far smaller than its value.
-        update = _finite(np.asarray(np.abs(self.expected - self.before)))
-        return np.asarray(tolerance * (update + _typical(update, 1)) + 2 * epsilon * sizes + floor)
+        allowed = sizes
+        if self.before is not None and self.before.shape == sizes.shape:
+            # A variable is judged by its update, which may be far smaller than its value.
+            allowed = _finite(_magnitude_of_difference(self.expected, self.before))
+        # In place, since a step has as many elements to compare as the model has weights.
+        least = tolerance * _typical(allowed, 1) + floor
+        allowed *= tolerance
+        allowed += least
+        if allowed is not sizes:
+            sizes *= 2 * epsilon
+            allowed += sizes
+        return allowed
 
     def _error_ratio(self) -> float:
         error = self.error
-        if not error.any():
+        if not error.max(initial=0):
             return 0.0
+        error /= self.allowed()
         # Zero over zero is agreement, and infinity over infinity is an excused difference.
-        return float(np.fmax.reduce(error / self.allowed(), axis=None, initial=0))
+        return float(np.fmax.reduce(error, axis=None, initial=0))
 
 
 class Verdict:
@@ -164,7 +178,7 @@ class Verdict:
         self.comparisons = self._compare()
         self.is_other_answer = False
         """Whether the results pass only because the op has more than one right answer."""
-        if not self.passed and len(call.graph.work) == 1:
+        if not self.passed and call.graph.is_one_op:
             self.expected = ambiguous_ops.nearest_valid(call, results, self.expected)
             self.comparisons = self._compare()
             self.is_other_answer = self.passed

@@ -15,6 +15,10 @@ from sterling._checking.reference import cudnn_rnn, random_ops
 
 Arguments = dict[str, Any]
 
+_INPUT_GRADIENT = "Conv2DBackpropInput"
+_FEWEST_STACKED_WEIGHTS = 1 << 14
+_MOST_STACKED_PIXELS = 256
+
 
 def run(op: str, arguments: Arguments) -> Any:
     """Like `tf.raw_ops`. A stateful random op also takes its `stream`."""
@@ -78,7 +82,7 @@ def _in_groups(op: str, arguments: Arguments) -> Any:
     image = arguments["input"].shape if "input" in arguments else arguments["input_sizes"]
     groups = int(image[-1]) // max(shape[-2], 1) if len(image) == len(shape) else 1
     if groups <= 1:
-        return _kernel(op, arguments)
+        return _input_gradient(op, arguments) if op == _INPUT_GRADIENT else _kernel(op, arguments)
 
     def slice_of(name: str, value: Any, group: int) -> Any:
         if name.endswith("_sizes"):
@@ -88,6 +92,35 @@ def _in_groups(op: str, arguments: Arguments) -> Any:
 
     slices = [{n: slice_of(n, x, group) for n, x in arguments.items()} for group in range(groups)]
     return tf.concat([_kernel(op, each) for each in slices], -1)
+
+
+def _input_gradient(op: str, arguments: Arguments) -> Any:
+    """Gives the CPU's kernel small images as one tall one, since it reads the filter anew for each.
+
+    Rows of zeros between the images keep them apart.
+    """
+    gradient, weights = arguments["out_backprop"], arguments["filter"]
+    sizes, stride = np.asarray(arguments["input_sizes"]).tolist(), arguments["strides"][1]
+    count, rows, columns, channels = gradient.shape
+    gap = weights.shape[0] // 2
+    can_stack = (
+        len(sizes) == 4
+        and sizes[:2] == [count, rows * stride]
+        and arguments["padding"] != "EXPLICIT"
+        and (gap == 0 or stride == 1)
+    )
+    is_slow = 0 < rows * columns <= _MOST_STACKED_PIXELS and count > 1
+    if not (can_stack and is_slow and weights.shape.num_elements() >= _FEWEST_STACKED_WEIGHTS):
+        return _kernel(op, arguments)
+    spaced = tf.pad(gradient, [(0, 0), (0, gap), (0, 0), (0, 0)]) if gap else gradient
+    tall = {
+        "out_backprop": tf.reshape(spaced, [1, -1, columns, channels]),
+        "input_sizes": [1, count * (sizes[1] + gap), *sizes[2:]],
+    }
+    result = tf.reshape(_kernel(op, arguments | tall), [count, -1, *sizes[2:]])
+    result = result[:, :-gap] if gap else result
+    # An infinite weight turns those zeros into NaNs.
+    return _kernel(op, arguments) if gap and np.isnan(np.asarray(result)).any() else result
 
 
 def _pooling(op: str, arguments: Arguments) -> Any:

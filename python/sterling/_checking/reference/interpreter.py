@@ -9,7 +9,7 @@ import tensorflow as tf
 from sterling._checking.channel import Array
 from sterling._checking.graphs.call import Call, Stream, first_stream
 from sterling._checking.graphs.functions import CALLS, body_of
-from sterling._checking.graphs.graph import Frame, Graph, flattened
+from sterling._checking.graphs.graph import Frame, Graph
 from sterling._checking.graphs.nodes import Edge, Node
 from sterling._checking.reference import kernels, random_ops
 
@@ -33,7 +33,7 @@ def evaluate(call: Call, compute: Compute = kernels.run) -> list[Array]:
 
 def evaluate_to_tensors(call: Call, compute: Compute) -> list[Any]:
     """Like `evaluate`, but returns tensors, and None for each variable that was not written."""
-    tensors = [tf.constant(value) for value in call.arguments]
+    tensors = [kernels.tensor_of(value) for value in call.arguments]
     variables = [_Variable(tensor) for tensor in tensors[: call.graph.variable_count]]
     run = _Run(call.graph, compute, dict(call.streams), "")
     results = run.results([*variables, *tensors[len(variables) :]])
@@ -56,15 +56,10 @@ class _Run:
     def results(self, arguments: Sequence[Any]) -> list[Any]:
         graph = self._graph
         self._values = {name: [x] for name, x in zip(graph.arguments, arguments, strict=True)}
-        schedule = [(item, list(flattened([item]))) for item in graph.schedule]
-        last_use = {name: item for item, nodes in schedule for n in nodes for name in n.sources}
-        for name, _ in graph.results:
-            last_use.pop(name, None)
-        for item, nodes in schedule:
+        for item, spent in zip(graph.schedule, graph.last_uses, strict=True):
             self._run([item])
-            for name in {name for node in nodes for name in node.sources}:
-                if last_use.get(name) is item:
-                    self._values.pop(name, None)
+            for name in spent:
+                self._values.pop(name, None)
         return [self._at(edge) for edge in graph.results]
 
     def _at(self, edge: Edge) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from sterling._checking.channel import Array
+from sterling._checking.channel import ALIGNMENT, Array
 from sterling._checking.graphs.call import CannotRunError
 from sterling._checking.graphs.nodes import Node, definition_of, type_attribute
 from sterling._checking.reference import decompositions, random_ops
@@ -32,6 +32,8 @@ _EXACT = re.compile(
 )
 _RANDOM = re.compile(r"(Stateless)?(Random(?!Get|GammaGrad).*|TruncatedNormal.*)")
 _REFUSAL = re.compile("Could not find device for node|only support")
+_FEWEST_SHARED_ELEMENTS = 1 << 14
+_UPDATES = {"AssignAddVariableOp": tf.raw_ops.AddV2, "AssignSubVariableOp": tf.raw_ops.Sub}
 
 
 @functools.cache
@@ -52,6 +54,14 @@ def array_of(tensor: Any) -> Array:
     if tensor.shape.rank == 0:  # TensorFlow does not convert a bfloat16 scalar to an array
         return np.asarray(tensor.numpy(), tensor.dtype.as_numpy_dtype)
     return np.asarray(tensor, object if tensor.dtype == tf.string else None)
+
+
+def tensor_of(x: Array) -> Any:
+    """Shares a large array's memory where TensorFlow can. No kernel writes to its inputs."""
+    is_plain = x.dtype == np.float32 and x.flags.c_contiguous and x.flags.writeable
+    if is_plain and x.size >= _FEWEST_SHARED_ELEMENTS and x.ctypes.data % ALIGNMENT == 0:
+        return tf.experimental.dlpack.from_dlpack(x.__dlpack__())
+    return tf.constant(x)
 
 
 def run(node: Node, inputs: list[Any], wider: Mapping[Any, Any] = SINGLE) -> list[Any]:
@@ -82,11 +92,8 @@ def widened(node: Node, wider: Mapping[Any, Any]) -> Node:
     # A quotient is rounded to its own type before it is cut to a whole number.
     if is_exact(node.op) or is_random(node) or node.op in ("FloorDiv", "TruncateDiv"):
         return node
-    changes = {
-        name: type_attribute(wider[value])
-        for name, value in node.settings.items()
-        if isinstance(value, tf.DType) and value in wider
-    }
+    types = node.type_settings.items()
+    changes = {name: type_attribute(wider[dtype]) for name, dtype in types if dtype in wider}
     return node.with_attributes(**changes) if changes else node
 
 
@@ -104,21 +111,22 @@ def _run(node: Node, inputs: list[Any]) -> list[Any]:
         return inputs * 2
     if node.op == "AssignVariableOp":
         return [inputs[1]]
+    # Making a variable, and copying its value, would take longer than the sum.
+    if node.op in _UPDATES and inputs[0].shape == inputs[1].shape and inputs[0].dtype.is_floating:
+        return [_UPDATES[node.op](x=inputs[0], y=inputs[1])]
 
     variables = []
-    tensors = []
-    for value, dtype in zip(inputs, node.input_types, strict=False):
-        if dtype == tf.resource:
-            # Some kernels lose an update to a variable that shares its tensor.
-            variables.append(tf.Variable(tf.raw_ops.DeepCopy(x=value)))
-        tensors.append(variables[-1].handle if dtype == tf.resource else value)
+    tensors = list(inputs)
+    for i in node.resource_inputs:
+        # Some kernels lose an update to a variable that shares its tensor.
+        variables.append(tf.Variable(tf.raw_ops.DeepCopy(x=inputs[i])))
+        tensors[i] = variables[-1].handle
     arguments = _arguments(node, tensors)
     if draws_random(node):
         arguments["stream"] = inputs[-1]
     outputs = decompositions.run(node.op, arguments)
-    return [x for x in tf.nest.flatten(outputs) if x is not None] + [
-        variable.read_value() for variable in variables
-    ]
+    flat = [outputs] if isinstance(outputs, tf.Tensor) else tf.nest.flatten(outputs)
+    return [x for x in flat if x is not None] + [variable.read_value() for variable in variables]
 
 
 @functools.lru_cache(maxsize=1 << 14)
@@ -144,11 +152,19 @@ def _parameters(op: str) -> tuple[list[str], dict[str, str]]:
     return [names[name] for name in inputs], {names[name]: name for name in attributes}
 
 
-def _arguments(node: Node, tensors: list[Any]) -> dict[str, Any]:
+@functools.lru_cache(maxsize=1 << 14)
+def _signature(node: Node) -> tuple[dict[str, Any], dict[str, int | slice]]:
+    """For `tf.raw_ops`: the node's attributes, and which of its inputs each argument takes."""
     input_names, attribute_names = _parameters(node.op)
-    arguments = {name: node.settings[attribute] for name, attribute in attribute_names.items()}
-    rest = iter(tensors)
+    places: dict[str, int | slice] = {}
+    end = 0
     for name, argument in zip(input_names, definition_of(node.op).input_arg, strict=True):
-        members = [next(rest) for _ in node.types_of(argument)]
-        arguments[name] = members if argument.number_attr or argument.type_list_attr else members[0]
-    return arguments
+        start, end = end, end + len(node.types_of(argument))
+        is_list = argument.number_attr or argument.type_list_attr
+        places[name] = slice(start, end) if is_list else start
+    return {name: node.settings[each] for name, each in attribute_names.items()}, places
+
+
+def _arguments(node: Node, tensors: list[Any]) -> dict[str, Any]:
+    attributes, places = _signature(node)
+    return attributes | {name: tensors[place] for name, place in places.items()}

@@ -164,7 +164,10 @@ CASES = [
     Case(
         "PadV2",
         EACH_SIZE,
-        lambda d: [S(d(4, 5), np.array([[1, 2], [3, 0]], np.int64), d.of(1))],
+        lambda d: [
+            S(d(4, 5), np.array([[1, 2], [3, 0]], np.int64), d.of(1)),
+            S(d(4, 5), [[0, 0], [0, 2]], d.of(1)),
+        ],
         invalid=lambda d: [S(d(2), [[1, 0]], d(2)).refused("constant_values", "[2]")],
     ),
     Case(

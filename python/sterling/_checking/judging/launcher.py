@@ -1,0 +1,15 @@
+"""Starts the judge's server without Keras, which TensorFlow spends half of its import on."""
+
+import os
+import sys
+
+from sterling._text import escape_what_cannot_be_shown
+
+if __name__ == "__main__":
+    # Importing such an entry raises ImportError, so TensorFlow takes Keras not to be installed.
+    sys.modules.update(dict.fromkeys(["keras", "tf_keras"]))  # type: ignore[arg-type]
+    from sterling._checking.judging import server
+
+    escape_what_cannot_be_shown()
+    server.main()
+    os._exit(0)  # TensorFlow takes a second to unload
