@@ -69,6 +69,10 @@ class Node:
         return [name for name, _ in self.inputs] + list(self.controls)
 
     @property
+    def outputs(self) -> list[Edge]:
+        return [(self.name, port) for port in range(len(self.output_types))]
+
+    @property
     def is_stateful(self) -> bool:
         return bool(definition_of(self.op).is_stateful)
 
@@ -76,6 +80,14 @@ class Node:
     def settings(self) -> dict[str, Any]:
         """The attributes as Python values."""
         return {name: _decoded(value) for name, value in self.attributes.items()}
+
+    @functools.cached_property
+    def type_settings(self) -> dict[str, Any]:
+        return {name: x for name, x in self.settings.items() if isinstance(x, tf.DType)}
+
+    @functools.cached_property
+    def resource_inputs(self) -> list[int]:
+        return [i for i, dtype in enumerate(self.input_types) if dtype == tf.resource]
 
     @functools.cached_property
     def input_types(self) -> list[Any]:
