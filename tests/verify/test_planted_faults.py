@@ -2,6 +2,7 @@
 
 import json
 import math
+import pickle
 import re
 from pathlib import Path
 
@@ -22,6 +23,8 @@ SYMPTOMS = {
     "skipped_update": "update is skipped",
     "one_channel": "index 2 of axis 3",
 }
+# What version 0.1.0 wrote for the fault one_channel.
+RELEASED = Path(__file__).with_name("released")
 # Each as `python reproduce.py` would run it, but with one start of TensorFlow for all.
 REPRODUCE = """
 import runpy, sys
@@ -52,8 +55,16 @@ def assert_names_the_culprits(faults):
         assert SYMPTOMS[name] in " ".join(fault["symptoms"])
 
 
-def assert_reproduced(faults, with_faults):
-    scripts = [fault["reproducer"] for fault in faults]
+def fields_of(value, path=""):
+    if isinstance(value, list):
+        return {field for each in value for field in fields_of(each, path)}
+    if isinstance(value, dict):
+        return {field for key in value for field in fields_of(value[key], f"{path}.{key}")}
+    return {(path, type(value))} if value is not None else set()
+
+
+def assert_reproduced(faults, with_faults, *other_scripts):
+    scripts = [*(fault["reproducer"] for fault in faults), *other_scripts]
     for planted, status in ((CULPRITS, "1"), ((), "0")):
         done = python("-c", REPRODUCE, *scripts, **with_faults(*planted))
         assert re.findall(r"status (.*)", done.stdout) == [status] * len(scripts), done
@@ -63,7 +74,8 @@ def assert_reproduced(faults, with_faults):
 def test_verify_names_each_fault(verified, with_faults):
     report, terminal = verified
     assert_names_the_culprits(report["faults"])
-    assert_reproduced(report["faults"], with_faults)
+    assert_reproduced(report["faults"], with_faults, RELEASED / "fault-1-Conv2D/reproduce.py")
+    assert fields_of(json.loads((RELEASED / "report.json").read_text())) <= fields_of(report)
     assert [(nan["op"], nan["blame"]) for nan in report["nans"]] == [("Tanh", "device")]
 
     convolution = report["faults"][-1]
@@ -81,6 +93,14 @@ def test_verify_names_each_fault(verified, with_faults):
     assert headline in Path(report["folder"], "report.html").read_text()
 
 
+def test_a_report_that_the_released_version_pickled_still_prints():
+    report = pickle.loads((RELEASED / "report.pickle").read_bytes())
+    then, now = json.loads((RELEASED / "report.json").read_text()), json.loads(report.to_json())
+    assert now["faults"] == then["faults"] and fields_of(then) <= fields_of(now)
+    assert not report and "Conv2D is wrong in layer one_channel" in str(report)
+    assert "one_channel" in report._repr_html_()
+
+
 @pytest.mark.slow
 def test_compare_names_each_fault(with_faults, tmp_path):
     done = python(victims.__file__, tmp_path, *CULPRITS, **with_faults(*CULPRITS))
@@ -90,8 +110,14 @@ def test_compare_names_each_fault(with_faults, tmp_path):
     assert_reproduced(faults, with_faults)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("form", ["model.keras", "model.h5", "saved_model"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        pytest.param("model.keras", marks=pytest.mark.long),
+        pytest.param("model.h5", marks=pytest.mark.long),
+        pytest.param("saved_model", marks=pytest.mark.slow),
+    ],
+)
 def test_compare_finds_the_fault_in_each_kind_of_file(form, with_faults, tmp_path):
     model, path = victims.model_for("one_channel"), tmp_path / form
     model.save(path) if path.suffix else model.export(str(path), verbose=False)
