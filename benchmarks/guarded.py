@@ -91,7 +91,9 @@ def main() -> None:
             guarded.append(train("guarded", training, args.period))
             step = largest_cluster(so_far(report))
             print(f"  {step.covered_ops:,} of {step.ops:,}", flush=True)
-            if not covering and step.ops > 1 and step.covered_at_step:
+            if step.ops == 1 or not step.covered_at_step:
+                covering = None  # a smaller cluster may have been the largest until now
+            elif not covering:
                 covering = Period(sum(each.steps for each in guarded), spent + guarded[-1].seconds)
     after = unguarded("after", 2 * args.period)
 
