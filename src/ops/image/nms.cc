@@ -50,6 +50,15 @@ Tensor overlap_of_boxes(Arg boxes, Arg chosen) {
 
 Tensor overlap_from_table(Arg overlaps, Arg chosen) { return flatten(gather(overlaps, chosen, 1)); }
 
+// The position of each row's best float32 score. One reduction finds it, since a key has the
+// score's rank above the position, which counts down so that ties go to the first.
+Tensor first_of_best(Arg scores) {
+  const int last = scores.rank() - 1;
+  const Tensor keys = (cast(rank_key(scores), DType::u64) << 32) |
+                      cast(~cast(positions(scores, last), DType::u32), DType::u64);
+  return cast(~cast(reduce(Combiner::max, keys, {last}, true), DType::u32), DType::i32);
+}
+
 struct Suppression {
   Tensor geometry;
   Tensor overlap_threshold;
@@ -71,9 +80,8 @@ struct Suppression {
       throw Unsupported(formatted("keeping {} boxes takes too long", iterations));
     LoopBuilder loop(scores.builder(), iterations);
     const Tensor left = loop.carry(select(scores > score_threshold, scores, kRemoved));
-    const Tensor best = reduce(Combiner::max, left, {last}, true);
-    const Tensor chosen = reduce(
-        Combiner::min, select(equal(left, best), positions(left, last), INT32_MAX), {last}, true);
+    const Tensor chosen = first_of_best(left);
+    const Tensor best = in_order(left, chosen);
     const Tensor overlap = similarity(loop.invariant(geometry), chosen);
     Tensor next = select(overlap > loop.invariant(overlap_threshold), kRemoved, left);
     if (sigma) {

@@ -5,9 +5,7 @@
 #include "ir/loop.h"
 
 namespace sterling::ops {
-namespace {
 
-// Maps each element to an unsigned integer of the same size that sorts in the same order.
 Tensor rank_key(Arg x) {
   if (x.dtype() == DType::boolean) return cast(x, DType::u8);
   const Tensor bits = bitcast(x, unsigned_of_size(size_of(x.dtype())));
@@ -17,8 +15,6 @@ Tensor rank_key(Arg x) {
   const Tensor magnitude = bits & ~top;
   return select(magnitude > infinity, -1, select(bits >= top, top - magnitude, top + magnitude));
 }
-
-}  // namespace
 
 Tensor sorting_order(Arg x, bool descending) {
   const Tensor key = descending ? ~rank_key(x) : rank_key(x);

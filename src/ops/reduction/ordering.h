@@ -5,6 +5,8 @@
 
 namespace sterling::ops {
 
+// Maps each element to an unsigned integer of the same size that sorts in the same order.
+Tensor rank_key(Arg x);
 // The int32 positions that sort the last axis, stably. NaN is greatest, and -0 equals 0.
 Tensor sorting_order(Arg x, bool descending = false);
 // Gathers along the last axis, for example by the positions from sorting_order.
