@@ -20,6 +20,7 @@ CXX_FILES = $(shell find $(wildcard src tests benchmarks) -name '*.cc' -o -name 
 # From release 22 it skips system headers, and is three times as fast.
 RUN_CLANG_TIDY = $(shell command -v run-clang-tidy-22 || echo run-clang-tidy)
 
+MATRIX_TESTS ?= *HalfTypes/vulkan
 FUZZ_SECONDS ?= 300
 MACOS_FLAGS ?= --all-releases
 SANITIZED_PROGRAMS := unit_tests compiler_tests runtime_tests engine_tests vulkan_tests
@@ -92,7 +93,7 @@ test-all: test test-mlx test-slow ## All of those, endurance, and `sterling veri
 test-matrix-units: everything ## Test the kernels for matrix units on a newer lavapipe (needs micromamba)
 	test -d "$(BUILD)/lavapipe" || micromamba create --yes --quiet --prefix "$(abspath $(BUILD))/lavapipe" \
 		--channel conda-forge "mesa-lavapipe>=26" spirv-tools vulkan-validation-layers
-	scripts/test-matrix-units "$(abspath $(BUILD))/lavapipe" "$(BUILD)"
+	scripts/test-matrix-units "$(abspath $(BUILD))/lavapipe" "$(BUILD)" "$(MATRIX_TESTS)"
 
 test-limits: everything ## Test the engine under the limits of a Radeon, an Arc and an integrated GPU
 	$(CTEST) --tests-regex like_

@@ -22,7 +22,7 @@ Scalar round_to_float16(Scalar x) {
   return copy_sign(select(rounded > 65504, INFINITY, rounded), x);
 }
 
-// Vulkan's own conversion may truncate, and NVIDIA's does, whatever rounding a kernel asks for.
+// A driver's own conversion may truncate, and NVIDIA's does, whatever rounding a kernel asks for.
 Scalar round_to_bfloat16(Scalar x) {
   const Scalar pattern = bits(x);
   const Scalar rounded =
