@@ -131,11 +131,11 @@ def test_scores_that_are_returned_are_stored(dumped):
 
 @pytest.mark.parametrize("policy", slow_if(lambda p: p != "float32", ["float32", "mixed_float16"]))
 def test_a_training_step_holds_neither_scores_nor_mask(policy, dumped):
-    x = keras.Input((1024, 4))
-    attention = keras.layers.MultiHeadAttention(2, 4, dropout=0.1, dtype=policy)
+    x = keras.Input((1024, 8))
+    attention = keras.layers.MultiHeadAttention(2, 8, dropout=0.1, dtype=policy)
     model = keras.Model(x, attention(x, x, use_causal_mask=True))
     model.compile("sgd", "mse")
-    data = normal(1, 1024, 4)
+    data = normal(1, 1024, 8)
     # The mask alone would take 1 MB, and the scores 8.
     assert extra_megabytes(lambda: model.train_on_batch(data, data)) < 1
     assert "1024,1024] = input" not in dumped("cluster")
