@@ -11,10 +11,12 @@ PAGE = Path(__file__).parents[2] / "docs" / "ops.md"
 INTRODUCTION = """\
 # Ops
 
-These {count} ops have lowerings and run on the device. Any other op runs on TensorFlow's CPU
-kernel, and `sterling.stats().fallbacks` counts it. So does a node with a complex128, string or
-quantised type, with complex64 where the tables below do not name it, with a type that the engine
-lacks, or with one of these rare forms:
+These {count} ops run on the device. Any other op runs on TensorFlow's CPU kernel, and
+`sterling.stats().fallbacks` counts it if it is numeric. Nodes with a string or quantised type stay
+on the CPU and are not counted.
+
+A listed op also falls back, and is counted, with complex128, with complex64 where the tables below
+do not name it, with a type that the engine lacks, or in a rare form such as these:
 
 | Op | Left to the CPU |
 |---|---|
@@ -46,14 +48,15 @@ lacks, or with one of these rare forms:
 | `CheckNumerics*` | a failure, so that the CPU words the error |
 
 An op waits for the device once if the data decides the size of its result (`Where`, `Unique*`,
-`SegmentSum`, `NonMaxSuppression*` and their like), or whether it is left to the CPU.
+`SegmentSum`, `NonMaxSuppression*` and their like), or decides that it is left to the CPU.
 `RaggedTensorToTensor`, `RaggedGather` and `RaggedRange` work out their sizes on the host. They wait
 only for splits or indices that the device has computed, and each new size is a new program.
 
 `Svd`, `Eig` and `SelfAdjointEigV2` run on the CPU on purpose: the signs of their vectors depend on
-the algorithm. So do the samplers whose results a device could not repeat. In
+the algorithm. The samplers whose results a device could not repeat run there too. In
 `ParameterizedTruncatedNormal` each sample starts where the rejections of the last one ended, and
 Poisson and binomial counts are decided in float64, which Metal lacks.
+
 [Accuracy](accuracy.md) has the error of each function, and
 [Differences](differences.md) what is unlike the CPU.
 
@@ -63,8 +66,9 @@ These ops have no CPU kernel. They take LSTM, GRU and plain cells, stacked and b
 lengths and in either time layout. `num_proj`, `skip_input` and dropout between stacked layers raise
 `UnimplementedError`; Keras uses none of them.
 
-Keras's layers [do not use them](plugin.md#loading) beside Sterling. They serve graphs that were
-saved beside CUDA or an earlier Sterling, and as there they take only lengths and give zeros beyond.
+Keras's layers [do not use them](plugin.md#loading) beside Sterling. They serve saved graphs that
+contain them. As on CUDA, they take each sequence's length in place of a mask, and give zeros
+beyond it.
 
 GRU gates are read in the order update, reset, candidate, which is how Keras packs them on a
 TensorFlow built without CUDA. A CUDA build swaps the first two. Sterling sees that swap in a
