@@ -75,6 +75,7 @@ constexpr std::pair<const char*, const char*> kPatches[] = {
     {"interruptible_logs", "Keras may ignore Ctrl-C"},
     {"interruptible_loops", "Ctrl-C may end a loop with a RuntimeError"},
     {"overlapped_steps", "the GPU will idle between the steps of Keras's fit"},
+    {"rehearsed_steps", "the first step of Keras's fit will be slower"},
     {"host_arrays", "the arrays that Keras's fit is given must fit in the GPU's memory"},
     {"unfolded_ones", "a causal mask will be built on the host"},
     {"uneven_strategies", "a strategy may wait for an integrated GPU without a warning"},
