@@ -8,6 +8,8 @@ import pytest
 import tensorflow as tf
 from observing import assert_as_on_cpu, extra_megabytes, generates_kernels, normal, slow_if
 
+import sterling
+
 pytestmark = pytest.mark.skipif(not generates_kernels(), reason="it needs Sterling's own kernels")
 
 
@@ -131,13 +133,19 @@ def test_scores_that_are_returned_are_stored(dumped):
 
 @pytest.mark.parametrize("policy", slow_if(lambda p: p != "float32", ["float32", "mixed_float16"]))
 def test_a_training_step_holds_neither_scores_nor_mask(policy, dumped):
-    x = keras.Input((1024, 8))
-    attention = keras.layers.MultiHeadAttention(2, 8, dropout=0.1, dtype=policy)
-    model = keras.Model(x, attention(x, x, use_causal_mask=True))
-    model.compile("sgd", "mse")
-    data = normal(1, 1024, 8)
-    # The mask alone would take 1 MB, and the scores 8.
-    assert extra_megabytes(lambda: model.train_on_batch(data, data)) < 1
+    def megabytes_at(length):
+        x = keras.Input((length, 8))
+        attention = keras.layers.MultiHeadAttention(2, 8, dropout=0.1, dtype=policy)
+        model = keras.Model(x, attention(x, x, use_causal_mask=True))
+        model.compile("sgd", "mse")
+        data = normal(1, length, 8)
+        return extra_megabytes(lambda: model.train_on_batch(data, data))
+
+    # The longer mask alone would take 1 MB, and the scores 8. Either grows fourfold.
+    shorter, longer = megabytes_at(512), megabytes_at(1024)
+    assert longer < 2.1 * shorter
+    # MLX allocates all the results of so small a program at once.
+    assert longer < 1 or sterling.device().engine == "mlx"
     assert "1024,1024] = input" not in dumped("cluster")
 
 
