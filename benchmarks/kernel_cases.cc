@@ -13,8 +13,12 @@ using ir::Tensors;
 Tensor floats(Builder& builder, const Shape& shape) { return builder.input({DType::f32, shape}); }
 
 void add_matmuls(std::vector<Case>& cases, DType dtype) {
-  for (const Ints& size :
-       {Ints{4096, 4096, 4096}, {1024, 1024, 1024}, {128, 784, 512}, {32, 2048, 1000}}) {
+  for (const Ints& size : {Ints{4096, 4096, 4096},
+                           {6272, 768, 3072},
+                           {2048, 50257, 768},
+                           {1024, 1024, 1024},
+                           {128, 784, 512},
+                           {32, 2048, 1000}}) {
     for (const std::string layout : {"nn", "nt", "tn"}) {
       const auto operand = [=](Builder& builder, char kind, int64_t rows, int64_t columns) {
         return kind == 'n' ? builder.input({dtype, {rows, columns}})

@@ -23,8 +23,8 @@ struct MatrixUnits {
 };
 
 // Products choose among this many tiles, which "kernels/tiling.cc" lists.
-inline constexpr int kRegisterTileKinds = 5;
-inline constexpr int kTileKinds = 9;
+inline constexpr int kRegisterTileKinds = 6;
+inline constexpr int kTileKinds = 10;
 
 // What the kernel generators need to know about a device.
 struct Capabilities {
@@ -62,7 +62,7 @@ struct Capabilities {
   int most_shared_bytes_per_thread = INT32_MAX;
   // Whether a thread has the registers to load for several quads of a tile's epilogue at once.
   bool overlaps_epilogue_loads = true;
-  // Whether it has those to keep a panel of matrices through a loop.
+  // Whether it has those to keep a panel of matrices through a loop, or to fetch a deeper one.
   bool holds_panels = true;
 
   // Faster forms that an engine turns off if they fail its self-test.

@@ -52,6 +52,7 @@ MatrixPanel::MatrixPanel(Kernel& kernel, const Contraction& product, const Tilin
       threads_(tiling.threads()),
       layout_(product, tiling, group),
       is_packed_(is_packed(product, operand_, layout_.run_group)),
+      piece_words_(is_packed_ || !operand_.access.bounds.empty() ? kLanes : 1),
       shared_(shared),
       start_(start),
       expression_(kernel, product.sizes) {
@@ -70,25 +71,28 @@ MatrixPanel::MatrixPanel(Kernel& kernel, const Contraction& product, const Tilin
 
 void MatrixPanel::fetch(const Scalars& origin) {
   fetched_.clear();
-  for (int first = 0; first < vectors(); first += threads_) {
+  for (int first = 0; first < pieces(); first += threads_) {
     const int across = layout_.run_group == kDepth ? layout_.group : kDepth;
     Scalars counts = origin;
     // Threads to spare fetch a run that exists, and commit nothing.
-    const Scalar run = first + threads_ <= vectors() ? run_of(first) : run_of(first) % layout_.runs;
+    const Scalar run = first + threads_ <= pieces() ? run_of(first) : run_of(first) % layout_.runs;
     counts[across] = origin[across] + run;
-    counts[layout_.run_group] = origin[layout_.run_group] + vector_of(first) * kPacked;
+    counts[layout_.run_group] = origin[layout_.run_group] + piece_of(first) * (2 * piece_words_);
     fetched_.push_back(is_packed_ ? fetch_vector(counts) : fetch_elements(counts));
   }
 }
 
 void MatrixPanel::commit() {
-  for (int first = 0; first < vectors(); first += threads_) {
+  for (int first = 0; first < pieces(); first += threads_) {
     const Scalars words = fetched_[first / threads_]();
     const auto write = [&] {
-      shared_.set(start_ + (run_of(first) * layout_.stride() + vector_of(first)), words);
+      const Scalar run = start_ + run_of(first) * layout_.stride();
+      const Scalar piece = piece_of(first);
+      if (piece_words_ == kLanes) return shared_.set(run + piece, words);
+      shared_.set_lane(run + piece / kLanes, piece % kLanes, words[0]);
     };
-    first + threads_ <= vectors() ? write()
-                                  : kernel_.when(kernel_.thread() < vectors() - first, write);
+    first + threads_ <= pieces() ? write()
+                                 : kernel_.when(kernel_.thread() < pieces() - first, write);
   }
 }
 
@@ -106,24 +110,30 @@ MatrixPanel::Fetched MatrixPanel::fetch_vector(const Scalars& counts) {
 MatrixPanel::Fetched MatrixPanel::fetch_elements(Scalars counts) {
   const Scalar first = counts[layout_.run_group];
   std::vector<Instance> instances;
-  for (int i = 0; i < kPacked; ++i) {
+  for (int i = 0; i < 2 * piece_words_; ++i) {
     counts[layout_.run_group] = first + i;
     instances.emplace_back(expression_, counts).start_loads();
   }
   return [this, instances]() mutable {
     const auto half = [&](int i) { return to_memory(instances[i].lane(element_, 0), dtype_); };
     Scalars words;
-    for (int i = 0; i < kPacked; i += 2) words.push_back(half(i) | half(i + 1) << 16);
+    for (int i = 0; i < 2 * piece_words_; i += 2) words.push_back(half(i) | half(i + 1) << 16);
     return words;
   };
 }
 
+// Shared memory serves two runs of four vectors at once. With their padding, neighbouring runs
+// would meet in one bank, and runs that are four apart do not. So threads take them as 0, 4, 1, 5,
+// ...
 Scalar MatrixPanel::run_of(int first) const {
-  return kernel_.thread() / layout_.vectors_each + first / layout_.vectors_each;
+  Scalar run = kernel_.thread() / pieces_each();
+  if (layout_.vectors_each == 4 && threads_ % (8 * pieces_each()) == 0)
+    run = run / 8 * 8 + run % 2 * 4 + run / 2 % 4;
+  return run + first / pieces_each();
 }
 
-Scalar MatrixPanel::vector_of(int first) const {
-  return kernel_.thread() % layout_.vectors_each + first % layout_.vectors_each;
+Scalar MatrixPanel::piece_of(int first) const {
+  return kernel_.thread() % pieces_each() + first % pieces_each();
 }
 
 MatrixShare::MatrixShare(Kernel& kernel, const Tiling& tiling, DType dtype)
@@ -197,6 +207,8 @@ void MatrixSums::write_strip(Scalar strip, Tile& tile, const SharedArray& shared
     kernel_.when(equal(strip, row), [&] { store_row(row, shared, start); });
   kernel_.barrier();
   const int width = tiling_.columns.quads();
+  // The registers that held the panels are free by now.
+  const size_t at_once = (kernel_.device().holds_panels ? 2 : 1) * Tile::kQuadsAtOnce;
   std::vector<Tile::Quad> quads;
   for (int first = 0; first < tiling_.rows.workers * unit_.rows * width;
        first += tiling_.threads()) {
@@ -207,7 +219,7 @@ void MatrixSums::write_strip(Scalar strip, Tile& tile, const SharedArray& shared
     quads.push_back(
         {row / unit_.rows * tiling_.rows.lines_each() + row % unit_.rows + strip * unit_.rows,
          quad * kLanes, sums});
-    if (quads.size() == Tile::kQuadsAtOnce) tile.write(std::exchange(quads, {}));
+    if (quads.size() == at_once) tile.write(std::exchange(quads, {}));
   }
   tile.write(quads);
 }

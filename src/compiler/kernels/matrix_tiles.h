@@ -42,14 +42,15 @@ class MatrixPanel {
   }
 
  private:
-  // Gives a vector's words. It is called well after the loads were issued, to hide their latency.
+  // Gives a piece's words. It is called well after the loads were issued, to hide their latency.
   using Fetched = std::function<Scalars()>;
 
   Fetched fetch_vector(const Scalars& counts);
   Fetched fetch_elements(Scalars counts);
-  int vectors() const { return layout_.runs * layout_.vectors_each; }
+  int pieces_each() const { return layout_.vectors_each * kLanes / piece_words_; }
+  int pieces() const { return layout_.runs * pieces_each(); }
   Scalar run_of(int first) const;
-  Scalar vector_of(int first) const;
+  Scalar piece_of(int first) const;
 
   Kernel& kernel_;
   DType dtype_;
@@ -57,6 +58,10 @@ class MatrixPanel {
   int threads_;
   PanelLayout layout_;
   bool is_packed_;
+  // A thread moves a run in pieces of this many words. Where elements are loaded singly, pieces of
+  // one word let neighbouring threads read neighbouring memory. Windows keep whole vectors, since
+  // each run that a thread visits has bounds of its own to hold in registers.
+  int piece_words_;
   SharedArray shared_;
   int start_;
   FusedExpression expression_;

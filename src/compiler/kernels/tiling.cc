@@ -18,7 +18,7 @@ struct Candidate {
 constexpr std::array kRegisterCandidates = {
     Candidate{{{16, 2}, {16, 2}, 32}, 1.05, 1, 48}, Candidate{{{16, 2}, {8, 2}, 16}, 1.0, 3},
     Candidate{{{8, 2}, {8, 2}, 16}, 0.97, 6},       Candidate{{{16, 2}, {8, 1}, 16}, 0.75, 4},
-    Candidate{{{16, 1}, {8, 1}, 16}, 0.5, 3},
+    Candidate{{{16, 1}, {8, 1}, 16}, 0.5, 3},       Candidate{{{8, 2}, {16, 1}, 32}, 0.6, 1},
 };
 constexpr std::array kMatrixCandidates = {
     Candidate{{{2, 16}, {2, 16}, 32}, 6.1, 2, 160},
@@ -114,6 +114,20 @@ double cost(const Candidate& candidate, const Ints& sizes, const Capabilities& d
   return product + kMergeLaunchCost + kPartialResultCost * partials / device.cores;
 }
 
+// An operand that runs along the depth loads whole cache lines only if the largest tile is twice as
+// deep. The splits must stay where they are, so that the bits do.
+bool gains_by_depth(const Contraction& product, const Tiling& tiling, const Capabilities& device) {
+  constexpr int64_t kLeastDepthPerSplit = 256;
+  const Tiling& largest = kMatrixCandidates[0].tiling;
+  const int64_t depth = product.sizes[kDepth];
+  return tiling.uses_matrix_units() && device.holds_panels &&
+         tiling.columns.size() == largest.columns.size() &&
+         depth >= kLeastDepthPerSplit * tiling.splits &&
+         depth % (2 * tiling.depth * tiling.splits) == 0 &&
+         (product.left.access.index.runs_along(kDepth) ||
+          product.right.access.index.runs_along(kDepth));
+}
+
 }  // namespace
 
 int64_t Tiling::groups(const Ints& sizes) const {
@@ -148,6 +162,10 @@ Tiling choose_tiling(const Contraction& product, const Capabilities& device, boo
       best_cost = estimate;
       best = tiling;
     }
+  }
+  if (gains_by_depth(product, best, device)) {
+    best.depth *= 2;
+    fit_to_device(best, product.dtype, device);
   }
   if (!is_general || best.uses_matrix_units()) return best;
   Tiling general = stays_modest(product, device) ? kModest : kGeneral;

@@ -29,7 +29,8 @@ struct Form {
 ir::Program products(DType dtype) {
   ir::Builder builder;
   const auto input = [&](const Shape& shape) { return builder.input({dtype, shape}); };
-  return builder.finish({matmul(input({128, 64}), input({64, 128})),
+  const int64_t depth = is_half(dtype) ? 256 : 64;  // which reaches the deepest tile
+  return builder.finish({matmul(input({128, depth}), input({depth, 128})),
                          matmul(transpose(input({53, 131}), {1, 0}), input({53, 135}))});
 }
 

@@ -39,13 +39,14 @@ KernelProgram with_wrong_products(const KernelProgram& kernel) {
   });
 }
 
-// Of the kernels without an exponential, only the largest tile has this much shared memory.
+// Of the kernels without an exponential, only the largest tile has this much shared memory and
+// this many threads.
 bool is_largest_tile(const KernelProgram& kernel) {
   uint64_t words = 0;
   for (const Instruction& each : kernel.code)
     words += each.op == Op::shared_array ? each.literal * each.width : 0;
-  return words > 4096 && has(kernel, Op::multiply_add) && !has(kernel, Op::round) &&
-         !has(kernel, Op::exp2);
+  return words > 4096 && kernel.threads == 256 && has(kernel, Op::multiply_add) &&
+         !has(kernel, Op::round) && !has(kernel, Op::exp2);
 }
 
 Sample product_of(DType dtype) {
