@@ -96,10 +96,30 @@ int64_t quads_side_by_side(int64_t channels) {
   return (shared < kChannelsSideBySide / 2 ? channels : shared) / kLanes;
 }
 
-Scalars sum_of_products(const Scalars& a, const Scalars& b, Scalars sums) {
-  for (int lane = 0; lane < kLanes; ++lane) sums[lane] = multiply_add(a[lane], b[lane], sums[lane]);
-  return sums;
-}
+// Sums of products, each for four channels.
+class Sums {
+ public:
+  Sums(Kernel& kernel, int64_t count) {
+    while (std::ssize(lanes_) < count * kLanes)
+      lanes_.emplace_back(kernel.constant_bits(DType::f32, 0));
+  }
+
+  void add(int64_t number, const Scalars& a, const Scalars& b) const {
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const Variable& sum = lanes_[number * kLanes + lane];
+      sum.set(multiply_add(a[lane], b[lane], sum.get()));
+    }
+  }
+
+  Scalars get(int64_t number) const {
+    Scalars sums;
+    for (int lane = 0; lane < kLanes; ++lane) sums.push_back(lanes_[number * kLanes + lane].get());
+    return sums;
+  }
+
+ private:
+  std::vector<Variable> lanes_;
+};
 
 Shape as_image(const ir::Window& window) {
   return {1, window.size[0], window.size[1], window.groups};
@@ -113,15 +133,22 @@ void plan_stencil(const Anchor& anchor) {
   const auto block = [&](int d, int64_t wanted) {
     return is_gradient ? round_up(wanted, window.stride[d]) : wanted;
   };
-  // Larger blocks load less, but take so many registers that too few threads run.
+  // Larger blocks load less, but take so many registers that too few threads run. A loop over the
+  // rows of a tall window leaves room for a wider one.
+  constexpr int64_t kWidestBlock = 7;
   const bool is_square = window.size[0] > 1 && window.size[0] <= 5;
+  const bool loops_over_rows = window.size[0] > 5 && block(0, 1) == 1;
+  const int64_t even_width = ceil_div(shape[2], ceil_div(shape[2], kWidestBlock));
   const Axis down{window, 0, is_gradient, shape[1], block(0, is_square ? 2 : 1)};
-  const Axis across{window, 1, is_gradient, shape[2], block(1, is_square ? 2 : 4)};
+  const Axis across{window, 1, is_gradient, shape[2],
+                    block(1, loops_over_rows ? even_width
+                             : is_square     ? 2
+                                             : 4)};
   const int64_t quads = window.groups / kLanes;
   const int64_t side_by_side = quads_side_by_side(window.groups);
   const int64_t threads = shape[0] * down.blocks() * across.blocks() * quads;
 
-  const auto emit = [&](Kernel& kernel) {
+  const auto emit = [&](Kernel& kernel, Scalar thread) {
     Images source(kernel, anchor.shape(0), /*has_edges=*/true);
     Images filter(kernel, as_image(window), /*has_edges=*/false);
     Images result(kernel, shape, /*has_edges=*/true);
@@ -129,7 +156,7 @@ void plan_stencil(const Anchor& anchor) {
     filter.read_from(anchor.source(1), anchor.zero());
     result.write_to(anchor.sink);
 
-    DigitReader digits(kernel, kernel.group() * kMaxGroupThreads + kernel.thread());
+    DigitReader digits(kernel, thread);
     const Scalar quad = digits.next(side_by_side);
     const Scalar y = digits.next(down.blocks());
     const Scalar x = digits.next(across.blocks());
@@ -138,19 +165,24 @@ void plan_stencil(const Anchor& anchor) {
     const Scalar top = y * down.source_step() + kernel.uniform(down.first_source());
     const Scalar left = x * across.source_step() + kernel.uniform(across.first_source());
 
-    std::vector sums(down.block * across.block,
-                     Scalars(kLanes, constant_of(kernel, anchor.zero())));
-    for (const auto& [row, row_meetings] : down.meetings()) {
-      for (const auto& [column, column_meetings] : across.meetings()) {
-        const Scalars pixel = source.read({digits.rest(), top + row, left + column, channel});
-        for (const auto& [i, tap_row] : row_meetings) {
-          for (const auto& [j, tap_column] : column_meetings) {
-            const Scalars weights =
-                filter.read({kernel.u32(0), kernel.u32(tap_row), kernel.u32(tap_column), channel});
-            Scalars& sum = sums[i * across.block + j];
-            sum = sum_of_products(pixel, weights, sum);
-          }
+    const Sums sums(kernel, down.block * across.block);
+    // Adds one row of the source to one row of the block.
+    const auto add_row = [&](Scalar row, int64_t i, Scalar tap_row) {
+      for (const auto& [column, meetings] : across.meetings()) {
+        const Scalars pixel = source.read({digits.rest(), row, left + column, channel});
+        for (const auto& [j, tap] : meetings) {
+          sums.add(i * across.block + j, pixel,
+                   filter.read({kernel.u32(0), tap_row, kernel.u32(tap), channel}));
         }
+      }
+    };
+    if (loops_over_rows) {
+      kernel.loop(kernel.u32(0), kernel.uniform(down.taps()), kernel.u32(1), [&](Scalar tap_row) {
+        add_row(is_gradient ? top - tap_row : top + tap_row, 0, tap_row);
+      });
+    } else {
+      for (const auto& [row, meetings] : down.meetings()) {
+        for (const auto& [i, tap_row] : meetings) add_row(top + row, i, kernel.u32(tap_row));
       }
     }
 
@@ -160,19 +192,15 @@ void plan_stencil(const Anchor& anchor) {
       StartedInstances started;
       for (int64_t j = 0; j < across.block; ++j) {
         result.start_write(started, {digits.rest(), first_row + i, first_column + j, channel},
-                           sums[i * across.block + j]);
+                           sums.get(i * across.block + j));
       }
       started.run_stores();
     }
   };
-  anchor.planner.launch(
+  anchor.planner.launch_each(
       {.name = formatted("depthwise {} {} by {}", anchor.name(), shape, window.size),
-       .groups = ceil_div<int64_t>(threads, kMaxGroupThreads),
        .is_batchable = false},
-      [&](Kernel& kernel) {
-        kernel.when(kernel.group() * kMaxGroupThreads + kernel.thread() < kernel.uniform(threads),
-                    [&] { emit(kernel); });
-      });
+      threads, emit);
 }
 
 // The best width of a block that a row of `extent` pixels is a whole number of.
@@ -201,7 +229,7 @@ void plan_filter_gradient(const Anchor& anchor) {
   const int64_t outputs = anchor.shape().product();
   const Array partials = anchor.planner.temporary(register_type(anchor.dtype()), shares * outputs);
 
-  const auto emit = [&](Kernel& kernel) {
+  const auto emit = [&](Kernel& kernel, Scalar thread) {
     Images inputs(kernel, anchor.shape(0), /*has_edges=*/true);
     Images gradients(kernel, dy, /*has_edges=*/false);
     Images result(kernel, as_image(window).with(0, shares), /*has_edges=*/false);
@@ -209,15 +237,13 @@ void plan_filter_gradient(const Anchor& anchor) {
     gradients.read_from(anchor.source(1), anchor.zero());
     result.write_to(sink_of({partials}));
 
-    DigitReader digits(kernel, kernel.group() * kMaxGroupThreads + kernel.thread());
+    DigitReader digits(kernel, thread);
     const Scalar quad = digits.next(side_by_side);
     const Scalar tap_row = digits.next(window.size[0]);
     const Scalar share = digits.next(shares);
     const Scalar channel = (digits.rest() * kernel.uniform(side_by_side) + quad) * kLanes;
 
-    std::vector<Variable> totals;
-    while (std::ssize(totals) < across.taps() * kLanes)
-      totals.emplace_back(constant_of(kernel, anchor.zero()));
+    const Sums sums(kernel, across.taps());
     kernel.loop(share, kernel.uniform(blocks), kernel.uniform(shares), [&](Scalar block) {
       DigitReader at(kernel, block);
       const Scalar y = at.next(dy[1]);
@@ -227,33 +253,22 @@ void plan_filter_gradient(const Anchor& anchor) {
       for (const auto& [column, meetings] : across.meetings()) {
         const Scalars pixel = inputs.read({at.rest(), row, left + column, channel});
         for (const auto& [j, tap] : meetings) {
-          const Scalars gradient = gradients.read({at.rest(), y, x * across.block + j, channel});
-          for (int lane = 0; lane < kLanes; ++lane) {
-            const Variable& total = totals[tap * kLanes + lane];
-            total.set(multiply_add(pixel[lane], gradient[lane], total.get()));
-          }
+          sums.add(tap, pixel, gradients.read({at.rest(), y, x * across.block + j, channel}));
         }
       }
     });
     StartedInstances started;
-    for (int64_t tap = 0; tap < across.taps(); ++tap) {
-      Scalars sums;
-      for (int lane = 0; lane < kLanes; ++lane) sums.push_back(totals[tap * kLanes + lane].get());
-      result.start_write(started, {share, tap_row, kernel.u32(tap), channel}, sums);
-    }
+    for (int64_t tap = 0; tap < across.taps(); ++tap)
+      result.start_write(started, {share, tap_row, kernel.u32(tap), channel}, sums.get(tap));
     started.run_stores();
   };
   const std::string name = formatted("depthwise {} {} by {}", anchor.name(), dy, window.size);
   const int64_t threads = threads_each * shares;
-  anchor.planner.launch(
+  anchor.planner.launch_each(
       {.name = name,
-       .groups = ceil_div<int64_t>(threads, kMaxGroupThreads),
        .is_batchable = false,
        .operations = 4.0 * static_cast<double>(dy.product() * window.size.product())},
-      [&](Kernel& kernel) {
-        kernel.when(kernel.group() * kMaxGroupThreads + kernel.thread() < kernel.uniform(threads),
-                    [&] { emit(kernel); });
-      });
+      threads, emit);
   plan_merge(anchor.planner,
              {.name = name,
               .outputs = outputs,

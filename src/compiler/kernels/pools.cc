@@ -30,7 +30,7 @@ Array plan_winners(const Anchor& anchor) {
   const int width = anchor.planner.generalises(count) ? 1 : lanes_for(count);
   const Array winners = anchor.planner.temporary(taps < 256 ? DType::u8 : DType::u32, count);
   anchor.planner.launch_each(
-      "max_pool_grad (winners)", count / width, [&](Kernel& kernel, Scalar i) {
+      {"max_pool_grad (winners)"}, count / width, [&](Kernel& kernel, Scalar i) {
         FusedExpression expression(kernel, {count, taps}, kOutput, width);
         const Access access = pooled_element(anchor.shape(0), anchor.shape(1), window);
         const Ref is_real = expression.inside(access, expression.inside(kElement));

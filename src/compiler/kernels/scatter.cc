@@ -35,7 +35,7 @@ class Scatter {
   void write_all_rows() {
     const int64_t elements = rows_ * columns_;
     const int width = planner_.generalises(elements) ? 1 : lanes_for(columns_);
-    planner_.launch_each("scatter", elements / width, [&](Kernel& kernel, Scalar thread) {
+    planner_.launch_each({"scatter"}, elements / width, [&](Kernel& kernel, Scalar thread) {
       const Scalar element = thread * width;
       const Scalars merged = gather_updates(kernel, element, width);
       FusedExpression expression(kernel, {elements}, 0, width);
@@ -90,7 +90,7 @@ class Scatter {
   void for_each_update(std::string name, const std::function<void(Kernel&, const Place&)>& body) {
     const int64_t elements = count_ * columns_;
     const int width = planner_.generalises(elements) ? 1 : lanes_for(columns_);
-    planner_.launch_each(std::move(name), elements / width, [&](Kernel& kernel, Scalar thread) {
+    planner_.launch_each({std::move(name)}, elements / width, [&](Kernel& kernel, Scalar thread) {
       const Divisor columns = kernel.divisor(columns_);
       const Scalar element = thread * width;
       const Scalar position = columns.quotient(element);

@@ -34,7 +34,7 @@ struct Span {
 Array plan_sort(Planner& planner, int64_t rows, int64_t length, const KeyAt& key_at) {
   const int64_t count = rows * length;
   Array runs = planner.temporary(DType::u64, count);
-  planner.launch_each("sort", count, [&](Kernel& kernel, Scalar index) {
+  planner.launch_each({"sort"}, count, [&](Kernel& kernel, Scalar index) {
     const Span span(kernel, index, length, kFirstRun);
     const auto element_at = [&](Scalar i) { return join_words(i - span.row, key_at(kernel, i)); };
     const Scalar element = element_at(index);
@@ -51,7 +51,7 @@ Array plan_sort(Planner& planner, int64_t rows, int64_t length, const KeyAt& key
       planner.generalises(count) ? std::max(length, kFirstRun + 1) : length;
   for (int64_t run = kFirstRun; run < merged_length; run *= kRunsPerMerge) {
     const Array merged = planner.temporary(DType::u64, count);
-    planner.launch_each("sort (merge)", count, [&](Kernel& kernel, Scalar index) {
+    planner.launch_each({"sort (merge)"}, count, [&](Kernel& kernel, Scalar index) {
       const Span span(kernel, index, length, run * kRunsPerMerge);
       const Scalar element = kernel.read(runs, index);
       const Scalar step = kernel.uniform(run);

@@ -135,7 +135,7 @@ class Winograd {
     const int width = lanes_for(from.count);
     const std::string name =
         formatted("{} {} (Winograd's transform)", anchor_.name(), anchor_.shape());
-    planner_.launch_each(name, from.count / width, [&](Kernel& kernel, Scalar thread) {
+    planner_.launch_each({name}, from.count / width, [&](Kernel& kernel, Scalar thread) {
       FusedExpression expression(kernel, {from.count}, 0, width);
       std::vector<Refs> halfway(matrix.size());
       for (int64_t column = 0; column < given; ++column) {

@@ -81,10 +81,11 @@ void Planner::launch(const Launch& launch, const std::function<void(Kernel&)>& b
                 .may_skip_work = launch.may_skip_work || !guards_.empty()});
 }
 
-void Planner::launch_each(std::string name, int64_t count,
+void Planner::launch_each(Launch each, int64_t count,
                           const std::function<void(Kernel&, Scalar)>& body) {
   require_indexable(count);
-  launch({std::move(name), ceil_div<int64_t>(count, kMaxGroupThreads)}, [&](Kernel& kernel) {
+  each.groups = ceil_div<int64_t>(count, kMaxGroupThreads);
+  launch(each, [&](Kernel& kernel) {
     const Scalar first = kernel.group() * kMaxGroupThreads;
     const Scalar index = first + kernel.thread();
     kernel.when(index < kernel.uniform(count), [&] { body(kernel, index); });

@@ -20,7 +20,7 @@ class Planner {
  public:
   struct Launch {
     std::string name;
-    int64_t groups;
+    int64_t groups = 0;
     uint32_t threads = kMaxGroupThreads;
     bool is_batchable = true;
     double flops = 0;
@@ -51,8 +51,8 @@ class Planner {
 
   // Records a kernel by calling `body`, and adds a dispatch of it.
   virtual void launch(const Launch& launch, const std::function<void(Kernel&)>& body);
-  // One thread for each index below `count`.
-  void launch_each(std::string name, int64_t count,
+  // One thread for each index below `count`, which decides the launch's groups.
+  void launch_each(Launch each, int64_t count,
                    const std::function<void(Kernel&, Scalar index)>& body);
   // Adds a dispatch at its level, or at the first after it at which its buffers are ready.
   void add_dispatch(Dispatch dispatch);
