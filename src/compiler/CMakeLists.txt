@@ -27,6 +27,7 @@ sterling_library(sterling_compiler STATIC
   kernels/attention/attention.cc
   kernels/attention/in_registers.cc
   kernels/attention/on_matrix_units.cc
+  kernels/attention/position_mask.cc
   kernels/contraction.cc
   kernels/depthwise.cc
   kernels/expander.cc

@@ -33,6 +33,7 @@ class Materialisation {
   explicit Materialisation(const ir::Program& program);
 
   bool is_computed_once(ir::NodeId id) const { return once_[id]; }
+  const std::vector<bool>& coarse_nodes() const { return is_coarse_; }
   Cone cone_of(ir::NodeId root) const;
 
  private:

@@ -34,6 +34,7 @@ class Scheduler {
         readers_(program.size()),
         written_(program.size()) {
     result_.fusion_of.assign(program.size(), Schedule::kNone);
+    result_.is_coarse = materialisation_.coarse_nodes();
   }
 
   Schedule run() && {

@@ -39,6 +39,7 @@ struct Schedule {
       order;  // of the fusions, each after those it reads from; merged ones are left out
   // By node: the only fusion that computes it, or kNone if it is computed wherever it is read.
   std::vector<int> fusion_of;
+  std::vector<bool> is_coarse;  // by node; see "coarseness.h"
 };
 
 // Tells the anchors that an engine runs with a library's kernel, which can take on no epilogue.

@@ -30,6 +30,17 @@ Scalar round_to_bfloat16(Scalar x) {
   return bitcast(rounded & 0xffff0000, DType::f32);
 }
 
+// The same in five steps, of which only three are integer ones, which many GPUs do at half speed.
+// The two sums add 32,767 units in the last place, and one more if the last bit that stays is odd.
+// They carry NaN and infinity through, but would flush a denormal.
+Scalar round_normal_to_bfloat16(Scalar x) {
+  const auto masked = [](Scalar value, uint32_t mask) {
+    return bitcast(bits(value) & mask, DType::f32);
+  };
+  const Scalar nudged = multiply_add(masked(x, 0xff810000), 0x1p-16, x);
+  return masked(multiply_add(masked(x, 0xff800000), (32767 - 128) * 0x1p-23, nudged), 0xffff0000);
+}
+
 Scalar without_denormal(Scalar x) {
   const double least_normal = x.dtype == DType::f64 ? DBL_MIN : double{FLT_MIN};
   return select(abs(x) < least_normal, copy_sign(like(x, 0), x), x);
@@ -56,6 +67,8 @@ Scalar cast(Scalar x, DType dtype) {
 
 // Between float32 and bfloat16 the CPU only moves bits. Other casts go through its arithmetic.
 Scalar cast_flushing(const Elementwise& op, Scalar x, const Capabilities& device) {
+  if (op.is_operand_flushed && op.operand == DType::f32 && op.result == DType::bf16)
+    return narrow_flushed(x, op.result, device);
   const bool widens = op.result == DType::f64 || op.result == DType::boolean;
   const Scalar result = cast(widens ? flush_denormal(x, op.operand, device) : x, op.result);
   return op.operand == DType::f64 ? flush_denormal(result, op.result, device) : result;
@@ -179,6 +192,11 @@ Scalar narrow(Scalar x, DType dtype) {
   return x << spare >> spare;
 }
 
+Scalar narrow_flushed(Scalar x, DType dtype, const Capabilities& device) {
+  if (dtype == DType::bf16 && device.fuses_multiply_add) return round_normal_to_bfloat16(x);
+  return narrow(x, dtype);
+}
+
 Scalar flush_denormal(Scalar x, DType dtype, const Capabilities& device) {
   if (!is_float(dtype) || dtype == DType::f16) return x;
   if (dtype != DType::f64 && device.flushes_float32) return x;
@@ -221,8 +239,8 @@ Scalar apply(const Elementwise& op, const Scalars& operands, const Capabilities&
     default: {
       const Scalar result = arithmetic(op, x, y, device);
       if (is_float(op.result) && (op.prim == Prim::neg || op.prim == Prim::abs)) return result;
-      return narrow(has_trait(op.prim, ir::kFlushes) ? flush_denormal(result, op.result, device) : result,
-                    op.result);
+      if (!has_trait(op.prim, ir::kFlushes)) return narrow(result, op.result);
+      return narrow_flushed(flush_denormal(result, op.result, device), op.result, device);
     }
   }
   // clang-format on

@@ -15,6 +15,8 @@ Scalar from_memory(Scalar stored, DType dtype);
 Scalar to_memory(Scalar x, DType dtype);
 // Wraps or rounds a value of the register type to one that `dtype` can represent.
 Scalar narrow(Scalar x, DType dtype);
+// The same for a value that is not denormal, which can be faster.
+Scalar narrow_flushed(Scalar x, DType dtype, const Capabilities& device);
 
 // TensorFlow's CPU kernels treat denormals as zero, both in operands and in results. `x` is a
 // `dtype` in its register type; a value that cannot be denormal there is given back as it is.
@@ -29,6 +31,7 @@ struct Elementwise {
   DType operand;  // the type of the last operand
   DType result;
   bool is_coarse = false;  // see "coarse_math.h"
+  bool is_operand_flushed = false;
 };
 Scalar apply(const Elementwise& op, const Scalars& operands, const Capabilities& device);
 

@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "compiler/fusion/coarseness.h"
 #include "compiler/fusion/materialisation.h"
 #include "compiler/indexing/views.h"
 
@@ -48,11 +47,7 @@ bool adds_or_multiplies(const Node& anchor) {
 
 Expander::Expander(const ir::Program& program, const Schedule& schedule, Planner& planner,
                    bool is_body)
-    : program_(program),
-      schedule_(schedule),
-      planner_(planner),
-      is_body_(is_body),
-      coarse_nodes_(find_coarse_nodes(program, /*is_attention=*/false)) {
+    : program_(program), schedule_(schedule), planner_(planner), is_body_(is_body) {
   for (const Type& input : program.inputs) planner.add_buffer(input.bytes());
   planner.plan().input_count = program.inputs.size();
 }
@@ -63,7 +58,6 @@ Expander::Expander(const ir::Program& body, const Schedule& schedule, const Expa
       schedule_(schedule),
       planner_(outer.planner_),
       is_body_(outer.is_body_),
-      coarse_nodes_(find_coarse_nodes(body, /*is_attention=*/true)),
       buffers_(std::move(buffers)) {}
 
 Array Expander::array_of(NodeId id) {
@@ -130,10 +124,11 @@ void Expander::provide(int fusion, FusedExpression& expression, const Refs& resu
   for (size_t i = 0; i < anchors.size(); ++i) {
     const DType dtype = program_[anchors[i]].type.dtype;
     expression.remember(anchors[i], index, guard, [&] {
-      const Ref result = adds_or_multiplies(program_[anchors[i]])
-                             ? flushed(expression, results[i], dtype)
-                             : results[i];
-      return expression.map({result}, [dtype](const Scalars& x) { return narrow(x[0], dtype); });
+      const bool flushes = adds_or_multiplies(program_[anchors[i]]);
+      return expression.map({results[i]}, [=, &device = planner_.device()](const Scalars& x) {
+        return flushes ? narrow_flushed(flush_denormal(x[0], dtype, device), dtype, device)
+                       : narrow(x[0], dtype);
+      });
     });
   }
 }
@@ -243,7 +238,9 @@ Ref Expander::compute(const Place& place, NodeId id, const Affine& index) {
     operands.push_back(needs_flush ? flushed(expression, value, program_[operand].type.dtype)
                                    : value);
   }
-  const Elementwise op{node.prim, program_[node.operands.back()].type.dtype, dtype, is_coarse(id)};
+  const Node& last = program_[node.operands.back()];
+  const Elementwise op{node.prim, last.type.dtype, dtype, is_coarse(id),
+                       has_trait(last.prim, ir::kFlushes)};
   const Capabilities& device = planner_.device();
   return expression.map(operands, [op, &device](const Scalars& x) { return apply(op, x, device); });
 }

@@ -23,7 +23,7 @@ class Expander {
   bool is_in_memory(ir::NodeId id, int fusion) const;
   // See "fusion/coarseness.h".
   bool is_coarse(ir::NodeId id) const {
-    return planner_.device().uses_coarse_math && coarse_nodes_[id];
+    return planner_.device().uses_coarse_math && schedule_.is_coarse[id];
   }
   // For an input, a constant, an output of a fusion, or a reshape of one of them.
   Array array_of(ir::NodeId id);
@@ -68,7 +68,6 @@ class Expander {
   const Schedule& schedule_;
   Planner& planner_;
   bool is_body_;
-  std::vector<bool> coarse_nodes_;
   std::map<ir::NodeId, BufferId> buffers_;
   std::multimap<ir::NodeId, Array> more_destinations_;
 };

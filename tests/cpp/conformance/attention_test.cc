@@ -83,10 +83,22 @@ TEST_P(Conformance, AttentionSkipsOnlyWhatChangesNothing) {
   }
 }
 
+// The band hides whole tiles on both of its sides, and all the keys from the last queries.
+TEST_P(Conformance, AttentionInABand) {
+  const AlwaysFused always;
+  const Sizes sizes{2, 200, 150, 4, 4};
+  AttentionInputs in =
+      inputs_of([&](Literal x) { return input(std::move(x)); }, random(), DType::f32, sizes);
+  const Tensor lag = iota(builder(), DType::i32, sizes.queries, 0, 2) -
+                     iota(builder(), DType::i32, sizes.keys, 1, 2);
+  in.masked = [&](const Tensor& scores) { return select((lag < 0) | (lag > 9), -3, scores); };
+  check(finish(attention_and_gradients(in)));
+}
+
 TEST_P(Conformance, AttentionInHalfTypes) {
   const AlwaysFused always;
   for (const auto& [dtype, sizes] : {std::pair{DType::f16, Sizes{1, 330, 321, 24, 8}},
-                                     std::pair{DType::f16, Sizes{1, 96, 40, 72, 136}},
+                                     std::pair{DType::f16, Sizes{2, 96, 40, 72, 136}},
                                      std::pair{DType::bf16, Sizes{1, 33, 70, 5, 100}}}) {
     AttentionInputs in =
         inputs_of([&](Literal x) { return input(std::move(x)); }, random(), dtype, sizes);

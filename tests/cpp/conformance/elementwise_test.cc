@@ -188,6 +188,19 @@ TEST_P(Conformance, NarrowingRoundsEvenWhenWidenedAgain) {
   }
 }
 
+// The results of arithmetic have a faster rounding than other values do.
+TEST_P(Conformance, ComputedValuesRoundToEvenBfloat16) {
+  std::vector<double> values = {HUGE_VAL, 0.0};
+  for (uint32_t kept : {0x0080, 0x0081, 0x3f80, 0x3f81, 0x3ffe, 0x3fff, 0x7f7e, 0x7f7f}) {
+    for (uint32_t dropped : {0, 1, 0x7f7f, 0x7fff, 0x8000, 0x8001, 0xff80, 0xffff})
+      values.push_back(std::bit_cast<float>(kept << 16 | dropped));
+  }
+  const Tensor x = input(literal_of({DType::f32, {std::ssize(values)}}, values));
+  const Tensor signs = input(literal_of({DType::f32, {2, 1}}, {1, -1}));
+  const Tensor nan = input(literal_of({DType::f32, {}}, {NAN}));
+  check({bitcast(cast(x * signs, DType::bf16), DType::u16), cast(x * nan, DType::bf16)});
+}
+
 TEST_P(Conformance, Bitcasts) {
   for (DType dtype : kFloatDTypes) {
     const DType bits = unsigned_of_size(size_of(dtype));

@@ -1,6 +1,8 @@
 #include "compiler/kernels/attention/attention.h"
 
+#include "compiler/fusion/coarseness.h"
 #include "compiler/kernels/anchors.h"
+#include "compiler/kernels/attention/position_mask.h"
 #include "compiler/kernels/attention/tile_products.h"
 #include "ir/error.h"
 
@@ -17,7 +19,8 @@ constexpr int kScoresFusion = 0;
 
 Schedule schedule_of(const ir::Program& body, const ir::Attention& attention) {
   Schedule schedule{.fusions = {{.anchors = attention.scores}},
-                    .fusion_of = std::vector(body.nodes.size(), Schedule::kNone)};
+                    .fusion_of = std::vector(body.nodes.size(), Schedule::kNone),
+                    .is_coarse = find_coarse_nodes(body, /*is_attention=*/true)};
   for (NodeId output : body.outputs) {
     schedule.fusion_of[output] = static_cast<int>(schedule.fusions.size());
     schedule.fusions.push_back({.anchors = {output}, .outputs = {output}});
@@ -32,6 +35,7 @@ struct Composite {
   Expander& expander;
   AttentionProducts products;
   std::optional<Array> tiles_needed;
+  std::optional<PositionMask> mask;  // for the passes that come before those tiles are known
 
   int64_t tiles(int group) const { return ceil_div<int64_t>(parts.shape[group], kAttentionTile); }
   Sink sink(NodeId result) const { return expander.sink(schedule.fusion_of[result]); }
@@ -92,32 +96,75 @@ class RowTotal {
   std::vector<Variable> totals_;
 };
 
-// Writes whether any of a tile's bool weights is true. Threads that find one put the tile's number
-// in a shared word, which therefore needs no clearing between tiles.
-class TileFlag {
+// Tells all threads whether any of a tile's bool weights is true. Threads that find one put the
+// tile's number in a shared word, which therefore needs no clearing between tiles. Successive
+// tiles use different words, so that a thread that is ahead cannot overwrite what others still
+// read.
+class AnyInTile {
  public:
-  TileFlag(Kernel& kernel, const Array& flags)
-      : kernel_(kernel), flags_(flags), latest_(kernel, DType::u32, 1, 1) {
-    kernel.when(equal(kernel.thread(), 0),
-                [&] { latest_.set(kernel.u32(0), {kernel.u32(UINT32_MAX)}); });
+  explicit AnyInTile(Kernel& kernel) : kernel_(kernel), latest_(kernel, DType::u32, 1, 2) {
+    kernel.when(kernel.thread() < 2,
+                [&] { latest_.set(kernel.thread(), {kernel.u32(UINT32_MAX)}); });
+    kernel.barrier();
   }
 
-  void write(const Quads& weights, Scalar tile) const {
+  Scalar operator()(const Quads& weights, Scalar tile) const {
     Scalar any = weights[0][0];
     for (const Scalars& quad : weights) {
       for (Scalar weight : quad) any = any | weight;
     }
-    kernel_.when(any, [&] { latest_.set(kernel_.u32(0), {tile}); });
+    kernel_.when(any, [&] { latest_.set(tile % 2, {tile}); });
     kernel_.barrier();
-    kernel_.when(equal(kernel_.thread(), 0), [&] {
-      kernel_.write(flags_, tile, {equal(latest_.get(kernel_.u32(0))[0], tile)});
-    });
+    return equal(latest_.get(tile % 2)[0], tile);
   }
 
  private:
   Kernel& kernel_;
-  Array flags_;
   SharedArray latest_;
+};
+
+// The counts of a thread's first score for one of its four queries.
+Scalars counts_of_quad(Kernel& kernel, const Scalars& corner, int query) {
+  const auto [queries, keys] = workers_of(kernel.thread(), kAttentionTiling);
+  return {corner[kBatch], corner[kRow] + queries * kLanes + query, corner[kColumn] + keys * kLanes};
+}
+
+// Leaves out the product of a tile that the composite's mask hides wholly.
+class MaskedScores {
+ public:
+  MaskedScores(Kernel& kernel, const Composite& composite)
+      : kernel_(kernel), expression_(kernel, composite.parts.shape, kColumn, kLanes), any_(kernel) {
+    const auto [condition, hides_where_true] = *composite.mask;
+    const Ref guard = expression_.inside(kColumn, expression_.inside(kRow));
+    const Affine index = matrix_index(composite.parts.shape, kRow, kColumn);
+    is_shown_ = expression_.map(
+        {composite.expander.source(condition)(expression_, index, guard), guard},
+        [hides = hides_where_true](const Scalars& x) { return (hides ? ~x[0] : x[0]) & x[1]; });
+  }
+
+  Quads scores(TileProducts& products, const Scalars& corner, Scalar tile) {
+    Quads shown;
+    for (int query = 0; query < kLanes; ++query) {
+      Instance instance(expression_, counts_of_quad(kernel_, corner, query));
+      shown.push_back(instance.lanes(is_shown_));
+    }
+    std::vector<Variable> held;
+    while (held.size() < size_t{kLanes} * kLanes)
+      held.emplace_back(kernel_.constant_bits(DType::f32, 0));
+    kernel_.when(any_(shown, tile), [&] {
+      const Quads computed = products.scores(corner)[0];
+      for (size_t i = 0; i < held.size(); ++i) held[i].set(computed[i / kLanes][i % kLanes]);
+    });
+    Quads quads(kLanes);
+    for (size_t i = 0; i < held.size(); ++i) quads[i / kLanes].push_back(held[i].get());
+    return quads;
+  }
+
+ private:
+  Kernel& kernel_;
+  FusedExpression expression_;
+  AnyInTile any_;
+  Ref is_shown_;
 };
 
 class AttentionKernel {
@@ -129,6 +176,7 @@ class AttentionKernel {
         expression_(kernel, composite.parts.shape, kColumn, kLanes),
         index_(matrix_index(composite.parts.shape, kRow, kColumn)) {
     if (!products_) products_ = products_in_registers(kernel, composite.products);
+    if (composite.mask) masked_.emplace(kernel, composite);
     for (int group : {kRow, kColumn}) {
       if (composite.parts.shape[group] % kAttentionTile != 0)
         guard_ = expression_.inside(group, guard_);
@@ -140,7 +188,7 @@ class AttentionKernel {
     for (const Result& result : composite.parts.totals)
       add_weights(result, totals_.emplace_back(kernel, composite, result).identity());
     for (const Result& result : composite.parts.tile_flags) {
-      flags_.emplace_back(kernel, composite.expander.array_of(result.node));
+      flags_.emplace_back(AnyInTile(kernel), composite.expander.array_of(result.node));
       add_weights(result, kernel.constant_bits(DType::boolean, 0));
     }
     for (const Result& result : composite.parts.sums)
@@ -176,21 +224,23 @@ class AttentionKernel {
   }
 
   void add_tile(const Scalars& corner, Scalar number) {
-    const std::vector<Quads> scores = products_->scores(corner);
-    const auto [queries, keys] = workers_of(kernel_.thread(), kAttentionTiling);
+    const std::vector<Quads> scores =
+        masked_ ? std::vector<Quads>{masked_->scores(*products_, corner, number)}
+                : products_->scores(corner);
     std::vector<Quads> weights(weights_.size());
     for (int query = 0; query < kLanes; ++query) {
       std::vector<Scalars> parameters;
       for (const Quads& quads : scores) parameters.push_back(quads[query]);
-      const Scalar row = corner[kRow] + queries * kLanes + query;
-      Instance instance(expression_, {corner[kBatch], row, corner[kColumn] + keys * kLanes},
-                        parameters);
+      Instance instance(expression_, counts_of_quad(kernel_, corner, query), parameters);
       for (size_t i = 0; i < weights.size(); ++i) weights[i].push_back(instance.lanes(weights_[i]));
     }
 
     auto next = weights.begin();
     for (const RowTotal& total : totals_) total.add(*next++);
-    for (const TileFlag& flag : flags_) flag.write(*next++, number);
+    for (const auto& flag : flags_) {
+      const Scalar any = flag.first(*next++, number);
+      kernel_.when(equal(kernel_.thread(), 0), [&] { kernel_.write(flag.second, number, {any}); });
+    }
     products_->add_to_sums({next, weights.end()}, corner);
   }
 
@@ -201,7 +251,8 @@ class AttentionKernel {
   Affine index_;
   Ref guard_;
   std::vector<RowTotal> totals_;
-  std::vector<TileFlag> flags_;
+  std::vector<std::pair<AnyInTile, Array>> flags_;
+  std::optional<MaskedScores> masked_;
   Refs weights_;  // of the totals, then the flags, then the sums
 };
 
@@ -236,6 +287,10 @@ void plan_attention(Planner& planner, const Expander& outer, const ir::Program& 
   if (!body.inputs.back().shape.empty()) {
     require_indexable(body.inputs.back().elements());
     composite.tiles_needed = Array{operands.back(), DType::boolean, /*is_aligned=*/false};
+  } else if (parts.sums.empty() && parts.scores.size() == 1 &&
+             !planner.device().matrix_units.multiplies(body[parts.scores[0]].type.dtype)) {
+    // On matrix units, asking whether a tile is hidden takes longer than its product.
+    composite.mask = find_position_mask(body, parts.scores[0]);
   }
   double depth = 0;
   for (NodeId id : parts.scores) {
@@ -259,7 +314,7 @@ void plan_attention(Planner& planner, const Expander& outer, const ir::Program& 
                   .is_batchable = false,
                   .flops = 2 * depth * scores,
                   .operations = (2 * depth + kOperationsPerScore) * scores,
-                  .may_skip_work = composite.tiles_needed.has_value()},
+                  .may_skip_work = composite.tiles_needed || composite.mask},
                  [&](Kernel& kernel) { AttentionKernel(kernel, composite).emit(); });
 }
 
