@@ -1,5 +1,6 @@
 #include "os/settings.h"
 
+#include <atomic>
 #include <charconv>
 #include <cstdio>
 #include <cstdlib>
@@ -48,7 +49,8 @@ std::string engine() {
 
 bool makes_clusters() {
   const std::string value = value_of("STERLING_CLUSTERS");
-  if (!value.empty() && value != "on" && value != "off") {
+  static std::atomic_flag has_warned;
+  if (!value.empty() && value != "on" && value != "off" && !has_warned.test_and_set()) {
     std::fprintf(stderr, "sterling: STERLING_CLUSTERS must be on or off, not \"%s\"\n",
                  value.c_str());
   }

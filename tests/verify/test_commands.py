@@ -230,7 +230,7 @@ LEFT_TO_CUDA = {"is_gpu_build": True, "reason": "the GPU is left to CUDA"}
         ({"reason": "TensorFlow 2.20.0 lacks the C function F"}, "--upgrade tensorflow"),
         ({"reason": "no Vulkan driver is installed"}, "vulkaninfo"),
         ({"reason": "Old GPU lacks 64-bit integers"}, "Update the GPU's driver"),
-        ({"missing_patches": ["without_xla"]}, "--upgrade tensorflow-sterling"),
+        ({"missing_patches": ["without_xla"]}, "pip install --upgrade ."),
     ],
 )
 def test_doctor_gives_one_next_step(facts, remedy):

@@ -10,15 +10,16 @@ _DRIVER = (
     "Install your GPU's Vulkan driver and the Vulkan loader: `vulkaninfo --summary` should list "
     "the GPU. To try Sterling without one, install lavapipe and set STERLING_ENGINE=vulkan."
 )
+_UPGRADE = "Update Sterling's checkout, and there: pip install --upgrade ."
 # Each key is a phrase in the plug-in's reason for offering no device. The first match is used.
 _REMEDIES = {
     "lacks the C function": "pip install --upgrade {tensorflow}",
     "LD_PRELOAD": "Unset LD_PRELOAD, or: pip install --upgrade {tensorflow}",
     "STERLING_ENGINE is off": "Unset STERLING_ENGINE.",
     ", but must": "Correct that setting, or unset it.",
-    "did not load": "pip install --force-reinstall --no-deps tensorflow-sterling",
+    "did not load": "In Sterling's checkout: pip install --force-reinstall --no-deps .",
     "already has GPU kernels": "Keep one copy of Sterling, and no other GPU plug-in.",
-    "MLX": "pip install --upgrade tensorflow-sterling, which brings the MLX that it needs.",
+    "MLX": f"{_UPGRADE}  That brings the MLX that it needs.",
     " lacks ": "Update the GPU's driver. If that does not help, the GPU is too old for Sterling.",
     "Vulkan": _DRIVER,
     "software device": _DRIVER,
@@ -90,7 +91,7 @@ def _failures(facts: Facts) -> Iterator[Problem]:
         yield Problem(
             f"Some of Sterling's patches do not fit this TensorFlow: "
             f" {', '.join(facts.missing_patches)}",
-            "pip install --upgrade tensorflow-sterling",
+            _UPGRADE,
         )
     for fault in facts.wrong_primitives:
         yield Problem(f"A primitive is wrong: {fault}", f"Do not train on this device. {_REPORT}")
