@@ -26,6 +26,8 @@ _LOOPBACK = "127.0.0.1"
 _SECONDS_FOR_THE_SECRET = 10
 _LONGEST_SOCKET_FOLDER = 60
 _MOST_GATHERED_BYTES = 1 << 16
+# Windows refuses this flag on a socket that has a timeout.
+_WAIT_FOR_ALL = 0 if sys.platform == "win32" else socket.MSG_WAITALL
 ALIGNMENT = 64
 """TensorFlow can use an array's memory without a copy if it starts at a multiple of this."""
 
@@ -55,6 +57,12 @@ class Channel:
 
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
+        self._unread = memoryview(b"")
+
+    @property
+    def has_unread(self) -> bool:
+        """Whether another message has begun, of which the socket itself may show nothing."""
+        return bool(self._unread)
 
     @classmethod
     def to(cls, address: str) -> "Channel":
@@ -85,35 +93,45 @@ class Channel:
         self.socket.sendall(pending)
 
     def receive(self) -> Message:
-        kind, *texts = [self._text().tobytes() for _ in range(self._number())]
+        kind, *texts = [self._text() for _ in range(self._number())]
         return Message(kind.decode(), texts, [self._tensor() for _ in range(self._number())])
 
     def _tensor(self) -> Tensor:
         import tensorflow as tf
 
-        role, tag = (self._text().tobytes().decode() for _ in range(2))
+        role, tag = (self._text().decode() for _ in range(2))
         dtype = tf.as_dtype(self._number())
         shape = [self._number() for _ in range(self._number())]
-        data = self._text()
+        data = self._bytes(self._number())
         if dtype == tf.string:
             data = np.array([text.encode("latin-1") for text in json.loads(data.tobytes())], object)
             return Tensor(role, data.reshape(shape), tag)
         return Tensor(role, data.view(dtype.as_numpy_dtype).reshape(shape), tag)
 
     def _number(self) -> int:
-        data = self.socket.recv(_NUMBER.size)
-        if len(data) < _NUMBER.size:
-            data += self._bytes(_NUMBER.size - len(data)).tobytes()
-        return int(_NUMBER.unpack(data)[0])
+        return int(_NUMBER.unpack(self._small(_NUMBER.size))[0])
 
-    def _text(self) -> Array:
-        return self._bytes(self._number())
+    def _text(self) -> bytes:
+        size = self._number()
+        return self._small(size) if size <= _MOST_GATHERED_BYTES else self._bytes(size).tobytes()
+
+    def _small(self, size: int) -> bytes:
+        """Reads ahead, since a tensor has ten small parts and a step has a thousand tensors."""
+        while len(self._unread) < size:
+            more = self.socket.recv(_MOST_GATHERED_BYTES)
+            if not more:
+                raise ConnectionError("the other process has gone")
+            self._unread = memoryview(bytes(self._unread) + more)
+        data, self._unread = self._unread[:size], self._unread[size:]
+        return bytes(data)
 
     def _bytes(self, size: int) -> Array:
         data = aligned_bytes(size)
-        rest = data.data
+        start, self._unread = self._unread[:size], self._unread[size:]
+        data.data[: len(start)] = start
+        rest = data.data[len(start) :]
         while rest:
-            count = self.socket.recv_into(rest)
+            count = self.socket.recv_into(rest, 0, _WAIT_FOR_ALL)
             if count == 0:
                 raise ConnectionError("the other process has gone")
             rest = rest[count:]
@@ -198,6 +216,8 @@ def serve(
                 channel, handle = key.data
                 try:
                     handle(channel.receive())
+                    while channel.has_unread:
+                        handle(channel.receive())
                 except ConnectionError:
                     selector.unregister(channel.socket)
                     channel.socket.close()
