@@ -30,6 +30,10 @@ _JUDGES_SETTINGS = {
 _ONE_THREAD = dict.fromkeys(
     ["TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS"], "1"
 )
+# Each step needs the same memory as the last. glibc would return it to the system, and pay for a
+# page fault on every page of every tensor. Its caches of tiny chunks are turned off, since those
+# would lie between the free tensors and keep them from merging.
+_KEEPING_MEMORY = ("mmap_max=0", f"trim_threshold={2**31 - 1}", "mxfast=0", "tcache_count=0")
 _NOT_FOR_THE_JUDGE = ("STERLING_WATCH", "STERLING_VERIFY", "TF_PLUGGABLE_DEVICE_LIBRARY_PATH")
 
 _exchanges: dict[int, Path] = {}
@@ -64,7 +68,7 @@ def judged(report: Report, folder: Path, announces: bool = False) -> Iterator[st
         judge = socket_passing.start_module(
             "sterling._checking.judging.launcher",
             [listener, stop],
-            _environment() | (_ONE_THREAD if report.budget else {}),
+            _environment() | (_ONE_THREAD if report.budget else _keeping_memory()),
             stdout=_STANDARD_ERROR if announces else log,
             stderr=log,
             cwd=workplace,
@@ -111,6 +115,11 @@ def save(report: Report, folder: Path) -> None:
     except OSError as error:
         report.folder = None
         report.notes.append(f"The report could not be saved: {error}")
+
+
+def _keeping_memory() -> dict[str, str]:
+    tunables = [f"glibc.malloc.{each}" for each in _KEEPING_MEMORY]
+    return {"GLIBC_TUNABLES": ":".join(filter(None, [*tunables, os.environ.get("GLIBC_TUNABLES")]))}
 
 
 def _environment() -> dict[str, str]:
