@@ -16,6 +16,10 @@ from sterling._checking.reference import cudnn_rnn, random_ops
 Arguments = dict[str, Any]
 
 _INPUT_GRADIENT = "Conv2DBackpropInput"
+_DEPTHWISE_TWINS = {
+    f"Conv2D{kind}": f"DepthwiseConv2dNative{kind}"
+    for kind in ("", "BackpropInput", "BackpropFilter")
+}
 _FEWEST_STACKED_WEIGHTS = 1 << 14
 _MOST_STACKED_PIXELS = 256
 
@@ -73,16 +77,21 @@ def _convolution(op: str, arguments: Arguments) -> Any:
 
 
 def _filter_shape(arguments: Arguments) -> list[int]:
-    shape = arguments["filter"].shape if "filter" in arguments else arguments["filter_sizes"]
-    return [int(size) for size in shape]
+    if "filter" in arguments:
+        return list(arguments["filter"].shape)
+    return [int(size) for size in np.asarray(arguments["filter_sizes"])]
 
 
 def _in_groups(op: str, arguments: Arguments) -> Any:
     shape = _filter_shape(arguments)
-    image = arguments["input"].shape if "input" in arguments else arguments["input_sizes"]
+    is_given = "input" in arguments
+    image = arguments["input"].shape if is_given else np.asarray(arguments["input_sizes"])
     groups = int(image[-1]) // max(shape[-2], 1) if len(image) == len(shape) else 1
     if groups <= 1:
         return _input_gradient(op, arguments) if op == _INPUT_GRADIENT else _kernel(op, arguments)
+
+    if shape[-2] == 1 and _suits_depthwise_kernels(op, arguments):
+        return _as_depthwise(op, arguments, shape, groups)
 
     def slice_of(name: str, value: Any, group: int) -> Any:
         if name.endswith("_sizes"):
@@ -92,6 +101,25 @@ def _in_groups(op: str, arguments: Arguments) -> Any:
 
     slices = [{n: slice_of(n, x, group) for n, x in arguments.items()} for group in range(groups)]
     return tf.concat([_kernel(op, each) for each in slices], -1)
+
+
+def _suits_depthwise_kernels(op: str, arguments: Arguments) -> bool:
+    return (
+        op in _DEPTHWISE_TWINS
+        and arguments["strides"][1] == arguments["strides"][2]
+        and set(arguments["dilations"]) == {1}
+        and arguments["padding"] != "EXPLICIT"
+        and arguments["filter" if "filter" in arguments else "input"].dtype.is_floating
+    )
+
+
+def _as_depthwise(op: str, arguments: Arguments, shape: list[int], groups: int) -> Any:
+    """With one channel in each group, one depthwise kernel does the work of hundreds of slices."""
+    by_channel = [*shape[:2], groups, shape[-1] // groups]
+    kept = {name: x for name, x in arguments.items() if name != "use_cudnn_on_gpu"}
+    if "Filter" in op:
+        return tf.reshape(_kernel(_DEPTHWISE_TWINS[op], kept | {"filter_sizes": by_channel}), shape)
+    return _kernel(_DEPTHWISE_TWINS[op], kept | {"filter": tf.reshape(kept["filter"], by_channel)})
 
 
 def _input_gradient(op: str, arguments: Arguments) -> Any:

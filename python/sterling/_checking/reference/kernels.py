@@ -12,7 +12,7 @@ import tensorflow as tf
 from sterling._checking.channel import ALIGNMENT, Array
 from sterling._checking.graphs.call import CannotRunError
 from sterling._checking.graphs.nodes import Node, definition_of, type_attribute
-from sterling._checking.reference import decompositions, random_ops
+from sterling._checking.reference import decompositions, random_ops, threads
 
 SINGLE = {tf.float16: tf.float32, tf.bfloat16: tf.float32}
 DOUBLE = dict.fromkeys([*SINGLE, tf.float32], tf.float64) | {tf.complex64: tf.complex128}
@@ -33,6 +33,9 @@ _EXACT = re.compile(
 _RANDOM = re.compile(r"(Stateless)?(Random(?!Get|GammaGrad).*|TruncatedNormal.*)")
 _REFUSAL = re.compile("Could not find device for node|only support")
 _FEWEST_SHARED_ELEMENTS = 1 << 14
+_SHARED_TYPES = {np.dtype(dtype.as_numpy_dtype) for dtype in (tf.float32, *SINGLE)}
+# These kernels give the same bits as in float32 with one rounding, and so need no wide copies.
+_PRECISE_IN_HALF_TYPES = ("AddV2", "Mul", "RealDiv", "Sub")
 _UPDATES = {"AssignAddVariableOp": tf.raw_ops.AddV2, "AssignSubVariableOp": tf.raw_ops.Sub}
 
 
@@ -58,10 +61,22 @@ def array_of(tensor: Any) -> Array:
 
 def tensor_of(x: Array) -> Any:
     """Shares a large array's memory where TensorFlow can. No kernel writes to its inputs."""
-    is_plain = x.dtype == np.float32 and x.flags.c_contiguous and x.flags.writeable
-    if is_plain and x.size >= _FEWEST_SHARED_ELEMENTS and x.ctypes.data % ALIGNMENT == 0:
+    is_shareable = x.flags.c_contiguous and x.flags.writeable and x.size >= _FEWEST_SHARED_ELEMENTS
+    if not (is_shareable and x.dtype in _SHARED_TYPES and x.ctypes.data % ALIGNMENT == 0):
+        return tf.constant(x)
+    if x.dtype == np.float32:
         return tf.experimental.dlpack.from_dlpack(x.__dlpack__())
-    return tf.constant(x)
+    # numpy cannot export bfloat16.
+    bits = tf.experimental.dlpack.from_dlpack(x.view(np.int16).__dlpack__())
+    return tf.raw_ops.Bitcast(input=bits, type=tf.as_dtype(x.dtype))
+
+
+def cast(tensor: Any, dtype: Any) -> Any:
+    """Like `tf.cast`, whose checks take longer than converting a small tensor does."""
+    if tensor.dtype == dtype:
+        return tensor
+    with threads.limited_to(threads.count_for("Cast", [tensor])):
+        return tf.raw_ops.Cast(x=tensor, DstT=dtype)
 
 
 def run(node: Node, inputs: list[Any], wider: Mapping[Any, Any] = SINGLE) -> list[Any]:
@@ -71,7 +86,8 @@ def run(node: Node, inputs: list[Any], wider: Mapping[Any, Any] = SINGLE) -> lis
     the `wider` types, and rounded once: the CPU's half-precision kernels round every partial sum.
     """
     try:
-        wide = widened(node, wider)
+        is_precise = wider is SINGLE and node.op in _PRECISE_IN_HALF_TYPES
+        wide = node if is_precise else widened(node, wider)
         if wide is not node:
             try:
                 return _run_widened(node, wide, inputs, wider)
@@ -89,19 +105,28 @@ def run(node: Node, inputs: list[Any], wider: Mapping[Any, Any] = SINGLE) -> lis
 
 
 def widened(node: Node, wider: Mapping[Any, Any]) -> Node:
+    if wider.keys().isdisjoint(node.type_settings.values()):
+        return node
+    return _with_types(node, tuple(wider.items()))
+
+
+@functools.lru_cache(maxsize=1 << 15)
+def _with_types(node: Node, replacements: tuple[tuple[Any, Any], ...]) -> Node:
     # A quotient is rounded to its own type before it is cut to a whole number.
     if is_exact(node.op) or is_random(node) or node.op in ("FloorDiv", "TruncateDiv"):
         return node
-    types = node.type_settings.items()
+    wider, types = dict(replacements), node.type_settings.items()
     changes = {name: type_attribute(wider[dtype]) for name, dtype in types if dtype in wider}
-    return node.with_attributes(**changes) if changes else node
+    return node.with_attributes(**changes)
 
 
 def _run_widened(node: Node, wide: Node, inputs: list[Any], wider: Mapping[Any, Any]) -> list[Any]:
     pairs = list(zip(inputs, wide.input_types, strict=True))
-    cast = [tf.cast(x, wider.get(x.dtype, x.dtype) if t == tf.resource else t) for x, t in pairs]
     types = node.output_types + [x.dtype for x, dtype in pairs if dtype == tf.resource]
-    return [tf.cast(x, dtype) for x, dtype in zip(_run(wide, cast), types, strict=True)]
+    results = _run(
+        wide, [cast(x, wider.get(x.dtype, x.dtype) if t == tf.resource else t) for x, t in pairs]
+    )
+    return [cast(x, dtype) for x, dtype in zip(results, types, strict=True)]
 
 
 def _run(node: Node, inputs: list[Any]) -> list[Any]:
@@ -113,7 +138,8 @@ def _run(node: Node, inputs: list[Any]) -> list[Any]:
         return [inputs[1]]
     # Making a variable, and copying its value, would take longer than the sum.
     if node.op in _UPDATES and inputs[0].shape == inputs[1].shape and inputs[0].dtype.is_floating:
-        return [_UPDATES[node.op](x=inputs[0], y=inputs[1])]
+        with threads.limited_to(threads.count_for(node.op, inputs)):
+            return [_UPDATES[node.op](x=inputs[0], y=inputs[1])]
 
     variables = []
     tensors = list(inputs)
@@ -124,7 +150,8 @@ def _run(node: Node, inputs: list[Any]) -> list[Any]:
     arguments = _arguments(node, tensors)
     if draws_random(node):
         arguments["stream"] = inputs[-1]
-    outputs = decompositions.run(node.op, arguments)
+    with threads.limited_to(threads.count_for(node.op, inputs)):
+        outputs = decompositions.run(node.op, arguments)
     flat = [outputs] if isinstance(outputs, tf.Tensor) else tf.nest.flatten(outputs)
     return [x for x in flat if x is not None] + [variable.read_value() for variable in variables]
 
