@@ -9,7 +9,7 @@ import tensorflow as tf
 from observing import normal, python
 
 import sterling
-from sterling._checking.judging.verdict import Comparison
+from sterling._checking.judging.comparison import Comparison
 from sterling._checking.reference import decompositions
 from workloads import WORKLOADS
 
@@ -78,13 +78,11 @@ def test_no_false_alarm_in_twenty_steps(name, tmp_path):
 
 def test_noise_from_an_earlier_call_excuses_no_more_than_it_did():
     def ratio_of(expected, error):
-        comparison = Comparison(0, expected + np.float32(error), expected, None)
-        comparison.allow_as_before(noise)
-        return comparison.error_ratio
+        return Comparison(0, expected + np.float32(error), expected, None, noise).error_ratio
 
     ones = np.ones(100, np.float32)
     earlier = Comparison(0, ones, ones, None)
-    earlier.allow_for([ones + np.float32(0.01)])
+    earlier.allow_for(ones + np.float32(0.01))
     noise = earlier.noise()
     assert ratio_of(ones, 0.009) < 1 < ratio_of(ones, 0.011)
     assert ratio_of(10 * ones, 0.011) > 1, "the noise must not grow with the result"

@@ -8,6 +8,7 @@ import tensorflow as tf
 from sterling._checking.channel import Array
 from sterling._checking.graphs.call import Call, first_stream
 from sterling._checking.graphs.nodes import Node
+from sterling._checking.judging.blocks import numbers_in
 from sterling._checking.judging.rounding import EPSILON
 from sterling._checking.reference import multinomial
 from sterling._checking.reference.interpreter import evaluate
@@ -84,11 +85,11 @@ def _has_ties_in_windows(call: Call) -> bool:
 
 
 def has_nan(x: Array) -> bool:
-    return x.dtype.name in EPSILON and bool(np.isnan(x).any())
+    return x.dtype.name in EPSILON and any(np.isnan(block).any() for block in numbers_in(x))
 
 
 def is_finite(x: Array) -> bool:
-    return x.dtype.name not in EPSILON or bool(np.isfinite(x).all())
+    return x.dtype.name not in EPSILON or all(np.isfinite(block).all() for block in numbers_in(x))
 
 
 def _either_overflow(actual: Array, expected: Array) -> Array:

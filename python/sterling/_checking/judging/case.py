@@ -5,8 +5,8 @@ import dataclasses
 from sterling._checking.channel import Array
 from sterling._checking.graphs.call import Call
 from sterling._checking.graphs.nodes import Node
+from sterling._checking.judging.comparison import Noise
 from sterling._checking.judging.program_under_test import ProgramUnderTest
-from sterling._checking.judging.verdict import Noise
 from sterling._checking.reporting.findings import Fault, Unit
 
 

@@ -11,8 +11,10 @@ from sterling._checking.channel import Array
 from sterling._checking.graphs.call import Call, CannotRunError, RunOnDevice
 from sterling._checking.graphs.nodes import Node, definition_of
 from sterling._checking.judging.ambiguous_ops import has_nan
+from sterling._checking.judging.blocks import as_numbers
+from sterling._checking.judging.comparison import Comparison
 from sterling._checking.judging.localisation import earlier_call, run_after_earlier_call
-from sterling._checking.judging.verdict import Comparison, Verdict, as_numbers
+from sterling._checking.judging.verdict import Verdict
 from sterling._checking.reference import kernels
 from sterling._checking.reference.interpreter import evaluate, evaluate_to_tensors
 from sterling._checking.reporting.findings import Mismatch, Operand, Statistics

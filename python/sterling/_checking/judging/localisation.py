@@ -1,10 +1,9 @@
 """Judging a whole cluster, and finding the op or the smallest group of ops that is wrong in it."""
 
-import contextlib
 import dataclasses
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import tensorflow as tf
@@ -13,7 +12,9 @@ from sterling._checking.channel import Array
 from sterling._checking.graphs.call import Call, CannotRunError, RunOnDevice
 from sterling._checking.graphs.graph import Graph
 from sterling._checking.graphs.nodes import Edge, Node
-from sterling._checking.judging.verdict import Noise, Verdict
+from sterling._checking.judging.blocks import are_identical
+from sterling._checking.judging.comparison import Noise
+from sterling._checking.judging.verdict import Verdict
 from sterling._checking.reference import kernels
 from sterling._checking.reference.interpreter import evaluate
 from sterling._checking.standalone.reproduce import earlier_inputs
@@ -38,6 +39,7 @@ _BOOKKEEPING = re.compile(
     re.VERBOSE,
 )
 _ROUNDS_WITH_DECISIONS = 3
+_MOST_REMEMBERED_ELEMENTS = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,27 +65,41 @@ def assess(
     The CPU checks that value, and then computes the rest of the graph from the device's value.
     `outputs_of` is a cheaper way to ask than `device`, which need not return the variables.
     """
-    plain = None if expect_decisions else Verdict(call, results)
-    if plain and plain.passed:
-        return Assessment(plain)
     exposing, given, edges = _with_decisions(call.graph)
     exposed, count = call.but(graph=exposing), len(call.graph.results)
+    decided = slice(count, count + len(edges))
+    own = None if expect_decisions else evaluate(exposed)
+    if own is not None:
+        plain = Verdict(call, results, own[:count] + own[decided.stop :])
+        if plain.passed or not edges:
+            return Assessment(plain.allowing_for_rounding())
+        del plain
     try:
-        decisions = (outputs_of or device)(exposed)[count : count + len(edges)] if edges else []
+        decisions = (outputs_of or device)(exposed)[decided] if edges else []
     except CannotRunError:
         decisions = []
     if decisions:
+        # If the device decided just as the CPU did, the CPU would only compute the same again.
+        if own is not None and not all(map(are_identical, own[decided], decisions)):
+            own = None
         informed = call.but(graph=given, arguments=call.arguments + decisions)
-        verdict = Verdict(informed, results[:count] + decisions + results[count:])
         noise = {} if known_noise is None else known_noise
-        if verdict.allowing_as_before(noise, _ROUNDS_WITH_DECISIONS).passed:
+        verdict = Verdict(informed, results[:count] + decisions + results[count:], own, noise)
+        if verdict.learning_noise(noise, _ROUNDS_WITH_DECISIONS).passed:
             return Assessment(verdict, needed_decisions=True)
-        with_decisions = device(exposed)
-        del with_decisions[count : count + len(edges)]
-        if Verdict(call, results, expected=with_decisions).passed:
+        if _gives_same_results(exposed, call, results, device):
             return Assessment(verdict.allowing_for_rounding(), needed_decisions=True)
-    verdict = (plain or Verdict(call, results)).allowing_for_rounding()
+    verdict = Verdict(call, results).allowing_for_rounding()
     return Assessment(verdict, is_loose=bool(edges))
+
+
+def _gives_same_results(
+    exposed: Call, call: Call, results: list[Array], device: RunOnDevice
+) -> bool:
+    """Whether returning the decisions, which may change how ops are fused, changes nothing else."""
+    again = device(exposed)
+    del again[len(call.graph.results) : len(exposed.graph.results)]
+    return Verdict(call, results, expected=again).passed
 
 
 @functools.lru_cache(maxsize=64)
@@ -103,6 +119,8 @@ def _with_decisions(graph: Graph) -> tuple[Graph, Graph, list[Edge]]:
             is_on_floats = node.input_types[0].is_floating
             edges += [(node.name, len(node.output_types) - 1)] if is_on_floats else []
     edges = [e for e in dict.fromkeys(edges) if graph.can_cut(e) and e[0] not in graph.arguments]
+    if not edges:
+        return graph, graph, []
     exposing = graph.exposing(edges)
     return exposing, exposing.given(edges), edges
 
@@ -116,6 +134,8 @@ class OpByOp:
         self._call = call
         self._device = device
         self._judge = judge
+        self._graphs: dict[Hashable, Graph] = {}
+        self._small_calls: dict[Hashable, tuple[list[Array], Verdict | None]] = {}
         self.error_ratios: dict[str, tuple[str, float]] = {}
         """For each node, its op and the worst `Verdict.error_ratio`."""
         self.wrong: dict[str, tuple[Node, Verdict]] = {}
@@ -128,26 +148,51 @@ class OpByOp:
         if is_host_work or _BOOKKEEPING.fullmatch(node.op):
             return kernels.run(node, inputs)
         arrays = [kernels.array_of(x) for x in inputs[: len(node.inputs)]]
-        alone = Call(_alone(node), arrays)
+        alone = Call(self._graph_of(node), arrays)
         if kernels.draws_random(node):
             stuck = self._call.stuck_streams.get(node.name)
             alone = alone.but(
                 streams={node.op: inputs[-1]}, stuck_streams={node.op: stuck} if stuck else {}
             )
         try:
-            results = self._device(alone)
+            results, verdict = self._judged_once(alone)
         except CannotRunError:
             return kernels.run(node, inputs)
-        with contextlib.suppress(CannotRunError):  # the cluster as a whole counts as unchecked
-            verdict = self._judge(alone, results)
+        if verdict:
             _, earlier = self.error_ratios.get(node.name, ("", 0.0))
             self.error_ratios[node.name] = node.op, max(earlier, verdict.error_ratio)
             if not verdict.passed:
                 self.wrong.setdefault(node.op, (node, verdict))
         return [kernels.tensor_of(result) for result in results]
 
+    def _graph_of(self, node: Node) -> Graph:
+        """A model has thousands of nodes, but only about a hundred kinds of them."""
+        attributes = node.attributes.items()
+        kind = node.op, *((name, x.SerializeToString(deterministic=True)) for name, x in attributes)
+        if kind not in self._graphs:
+            self._graphs[kind] = Graph.of(node)
+        return self._graphs[kind]
 
-_alone = functools.lru_cache(maxsize=1 << 14)(Graph.of)
+    def _judged_once(self, alone: Call) -> tuple[list[Array], Verdict | None]:
+        """An optimizer repeats the very same sums of scalars for each variable."""
+        if alone.graph.work[0].is_stateful or not _are_small(alone.arguments):
+            return self._judged(alone)
+        key = alone.graph, *((x.shape, x.tobytes()) for x in alone.arguments)
+        judged = self._small_calls.get(key) or self._judged(alone)
+        if _are_small(judged[0]):
+            self._small_calls[key] = judged
+        return judged
+
+    def _judged(self, alone: Call) -> tuple[list[Array], Verdict | None]:
+        results = self._device(alone)
+        try:
+            return results, self._judge(alone, results)
+        except CannotRunError:
+            return results, None  # the cluster as a whole counts as unchecked
+
+
+def _are_small(arrays: list[Array]) -> bool:
+    return all(x.size <= _MOST_REMEMBERED_ELEMENTS for x in arrays)
 
 
 def smallest_wrong_group(call: Call, device: RunOnDevice) -> Verdict | None:

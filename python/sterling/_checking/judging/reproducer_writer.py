@@ -12,7 +12,9 @@ from sterling._checking.channel import Array
 from sterling._checking.graphs.call import Call
 from sterling._checking.graphs.graph import Graph
 from sterling._checking.graphs.nodes import AttrValue, Node
-from sterling._checking.judging.verdict import Comparison, Verdict, as_numbers
+from sterling._checking.judging.blocks import as_numbers
+from sterling._checking.judging.comparison import Comparison
+from sterling._checking.judging.verdict import Verdict
 from sterling._checking.reference import kernels, random_ops
 from sterling._checking.reference.interpreter import evaluate
 from sterling._checking.standalone import reproduce

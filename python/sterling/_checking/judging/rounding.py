@@ -5,8 +5,11 @@ opposite sign, so that a value which sits beside a threshold crosses it in one o
 """
 
 import functools
+import itertools
 import math
 import re
+import zlib
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,10 +17,10 @@ import numpy as np
 import tensorflow as tf
 
 from sterling._checking.channel import Array, aligned_bytes
-from sterling._checking.graphs.call import Call, CannotRunError
 from sterling._checking.graphs.nodes import Node
+from sterling._checking.judging import blocks
 from sterling._checking.reference import kernels
-from sterling._checking.reference.interpreter import Compute, evaluate
+from sterling._checking.reference.interpreter import Compute
 
 EPSILON = {
     "bfloat16": 2.0**-7,
@@ -42,18 +45,13 @@ _ULPS_BY_ROUND = (32, 32, None, 64, 64, 128, 128)
 _NOISE_LENGTH = 1_000_003
 
 
-def trials(call: Call) -> Iterator[list[list[Array]]]:
-    """Rounds of trials, each with the call's results. One round uses double precision instead."""
+def rounds() -> Iterator[list[Compute]]:
+    """Each round's trials, as ways to compute a node. One round uses double precision instead."""
     for seed, ulps in enumerate(_ULPS_BY_ROUND):
-        computes: list[Compute] = (
-            [_Disturbed(seed, sign, ulps) for sign in (1, -1)]
-            if ulps
-            else [functools.partial(kernels.run, wider=kernels.DOUBLE)]
-        )
-        try:
-            yield [evaluate(call, compute) for compute in computes]
-        except CannotRunError:
-            yield []  # for example, a disturbed value failed an Assert
+        if ulps:
+            yield [_Disturbed(seed, sign, ulps) for sign in (1, -1)]
+        else:
+            yield [functools.partial(kernels.run, wider=kernels.DOUBLE)]
 
 
 @functools.cache
@@ -64,21 +62,21 @@ def _noise() -> Array:
     return np.tile(np.asarray(signs * rng.uniform(0.5, 1, _NOISE_LENGTH), np.float32), 2)
 
 
-def _holds_counts(x: Array) -> bool:
+def _holds_counts(x: Array, dtype: Any) -> bool:
     """Masks, counts and exponents are small whole numbers, which nothing has rounded."""
     if x.dtype.kind == "c" or (x.size and not float(x.flat[0]).is_integer()):
         return False
-    most = min(2.0**16, 1 / EPSILON[x.dtype.name])
-    return all(
-        np.all((np.rint(part) == part) & (np.abs(part) <= most)) for part in (x.flat[:64], x)
-    )
+    most = min(2.0**16, 1 / EPSILON[dtype.name])
+    parts = itertools.chain([blocks.as_numbers(x.flat[:64])], blocks.numbers_in(x))
+    return all(((np.rint(part) == part) & (np.abs(part) <= most)).all() for part in parts)
 
 
 class _Disturbed:
     def __init__(self, seed: int, sign: int, ulps: int) -> None:
-        self._rng = np.random.default_rng(seed)
+        self._seed = seed
         self._sign = sign
         self._ulps = ulps
+        self._draws: Counter[str] = Counter()
 
     def __call__(self, node: Node, inputs: list[Any]) -> list[Any]:
         if kernels.is_exact(node.op) or kernels.is_random(node):
@@ -92,40 +90,52 @@ class _Disturbed:
             terms = _largest(inputs) / max(_largest(results), 1)
             ulps = max(self._ulps, math.sqrt(terms))
         count = len(node.output_types)
+        sizes = [ulps] * count + [_ULPS_OF_ONE_ROUNDING] * (len(results) - count)
         return [
-            self._moved(x, ulps if i < count else _ULPS_OF_ONE_ROUNDING, is_rounded=True)
-            for i, x in enumerate(results)
+            self._moved(node, x, x.dtype, size, is_rounded=True)
+            for x, size in zip(results, sizes, strict=True)
         ]
 
     def _with_moved_inputs(self, node: Node, inputs: list[Any]) -> list[Any]:
-        pairs = list(zip(inputs, node.input_types, strict=True))
         wide = kernels.widened(node, kernels.SINGLE)
         moved = [
-            x if dtype == tf.resource else self._moved(tf.cast(x, wide_type), self._ulps)
-            for (x, dtype), wide_type in zip(pairs, wide.input_types, strict=True)
+            x if dtype == tf.resource else self._moved(node, x, dtype, self._ulps)
+            for x, dtype in zip(inputs, wide.input_types, strict=True)
         ]
         return kernels.run(node, moved)
 
-    def _moved(self, tensor: Any, ulps: float, is_rounded: bool = False) -> Any:
-        start = int(self._rng.integers(_NOISE_LENGTH))
-        if tensor.dtype.name not in EPSILON or _holds_counts(x := kernels.array_of(tensor)):
-            return tensor
-        working = kernels.SINGLE.get(tensor.dtype, tensor.dtype)
-        size = max(ulps * EPSILON[working.name], EPSILON[tensor.dtype.name] * is_rounded)
-        real = np.dtype(working.real_dtype.as_numpy_dtype)
-        factors = _factors(x.size, start, real.type(self._sign * size)).reshape(x.shape)
-        moved = np.multiply(x, factors, out=factors if x.dtype == real else None)
-        return kernels.tensor_of(np.asarray(moved, x.dtype))
+    def _moved(
+        self, node: Node, tensor: Any, dtype: Any, ulps: float, is_rounded: bool = False
+    ) -> Any:
+        """The tensor in the type `dtype`, with noise in each element."""
+        start = self._start_for(node)
+        if dtype.name not in EPSILON or _holds_counts(x := kernels.array_of(tensor), dtype):
+            return kernels.cast(tensor, dtype)
+        working = kernels.SINGLE.get(dtype, dtype)
+        size = max(ulps * EPSILON[working.name], EPSILON[dtype.name] * is_rounded)
+        scale = working.real_dtype.as_numpy_dtype(self._sign * size)
+        moved = _with_noise(x, start, scale, np.dtype(working.as_numpy_dtype))
+        return kernels.cast(kernels.tensor_of(moved), dtype)
+
+    def _start_for(self, node: Node) -> int:
+        """Both trials of a pair give a node the same noise, whichever other nodes they run."""
+        self._draws[node.name] += 1
+        return zlib.crc32(f"{self._seed} {self._draws[node.name]} {node.name}".encode())
 
 
-def _factors(count: int, start: int, scale: Any) -> Array:
-    """One plus the scaled noise from `start` on, which repeats as often as it must."""
-    factors: Array = aligned_bytes(count * scale.itemsize).view(scale.dtype)
-    for at in range(0, count, _NOISE_LENGTH):
-        piece = factors[at : at + _NOISE_LENGTH]
-        np.multiply(_noise()[start : start + piece.size], scale, out=piece)
-    factors += 1
-    return factors
+def _with_noise(x: Array, start: int, scale: Any, dtype: np.dtype) -> Array:
+    """Multiplies by one plus the scaled noise from `start` on, which repeats as it must."""
+    flat, noise = x.ravel(), _noise()
+    moved = aligned_bytes(x.size * dtype.itemsize).view(dtype)
+
+    def move(block: slice) -> None:
+        first = (start + block.start) % _NOISE_LENGTH
+        factors = noise[first : first + block.stop - block.start] * scale
+        factors += 1
+        np.multiply(blocks.as_numbers(flat[block]), factors, out=moved[block])
+
+    blocks.for_each(move, x.size)
+    return moved.reshape(x.shape)
 
 
 def _largest(tensors: list[Any]) -> int:

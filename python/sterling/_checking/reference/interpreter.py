@@ -1,6 +1,6 @@
 """Runs a graph node by node, so that no optimizer stands between it and the kernels."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from sterling._checking.channel import Array
 from sterling._checking.graphs.call import Call, Stream, first_stream
+from sterling._checking.graphs.dependencies import idle_nodes
 from sterling._checking.graphs.functions import CALLS, body_of
 from sterling._checking.graphs.graph import Frame, Graph
 from sterling._checking.graphs.nodes import Edge, Node
@@ -24,19 +25,22 @@ class _Variable:
         self.value = value
 
 
-def evaluate(call: Call, compute: Compute = kernels.run) -> list[Array]:
-    """The graph's results, and then each variable's final value."""
+def evaluate(
+    call: Call, compute: Compute = kernels.run, wanted: Collection[int] | None = None
+) -> list[Array]:
+    """The graph's results, and then each variable's final value. Only the `wanted` are valid."""
     befores = [*[np.empty(0)] * len(call.graph.results), *call.variables]
-    pairs = zip(evaluate_to_tensors(call, compute), befores, strict=True)
+    idle = () if wanted is None else idle_nodes(call.graph, wanted)
+    pairs = zip(evaluate_to_tensors(call, compute, idle), befores, strict=True)
     return [before if tensor is None else kernels.array_of(tensor) for tensor, before in pairs]
 
 
-def evaluate_to_tensors(call: Call, compute: Compute) -> list[Any]:
+def evaluate_to_tensors(call: Call, compute: Compute, idle: Collection[str] = ()) -> list[Any]:
     """Like `evaluate`, but returns tensors, and None for each variable that was not written."""
     tensors = [kernels.tensor_of(value) for value in call.arguments]
     variables = [_Variable(tensor) for tensor in tensors[: call.graph.variable_count]]
     run = _Run(call.graph, compute, dict(call.streams), "")
-    results = run.results([*variables, *tensors[len(variables) :]])
+    results = run.results([*variables, *tensors[len(variables) :]], idle)
     pairs = zip(variables, tensors, strict=False)
     return results + [None if each.value is old else each.value for each, old in pairs]
 
@@ -53,11 +57,15 @@ class _Run:
         self._prefix = prefix
         self._values: dict[str, list[Any] | None] = {}
 
-    def results(self, arguments: Sequence[Any]) -> list[Any]:
+    def results(self, arguments: Sequence[Any], idle: Collection[str] = ()) -> list[Any]:
         graph = self._graph
         self._values = {name: [x] for name, x in zip(graph.arguments, arguments, strict=True)}
         for item, spent in zip(graph.schedule, graph.last_uses, strict=True):
-            self._run([item])
+            if isinstance(item, Node) and item.name in idle:
+                # The node itself is not dead, so those that merely wait for it still run.
+                self._values[item.name] = [None] * len(item.output_types)
+            else:
+                self._run([item])
             for name in spent:
                 self._values.pop(name, None)
         return [self._at(edge) for edge in graph.results]
