@@ -72,7 +72,8 @@ Message Channel::receive() const {
     tensor.dtype = static_cast<TF_DataType>(read_number(socket_));
     tensor.shape.resize(read_number(socket_));
     for (int64_t& size : tensor.shape) size = read_number(socket_);
-    tensor.bytes = read_text(socket_);
+    tensor.storage = std::make_shared<std::string>(read_text(socket_));
+    tensor.bytes = *tensor.storage;
   }
   return message;
 }

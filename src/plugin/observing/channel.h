@@ -1,6 +1,7 @@
 // Messages to and from the process that observes this one. The other end is _checking/channel.py.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,8 @@ struct HostTensor {
   std::string tag;   // identifies an update or a stream
   TF_DataType dtype{};
   Shape shape;
-  std::string bytes;
+  std::string_view bytes;
+  std::shared_ptr<const std::string> storage;  // which has those bytes, and perhaps others
 
   TensorView view() const { return {dtype, shape, const_cast<char*>(bytes.data()), bytes.size()}; }
 };

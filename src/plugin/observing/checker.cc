@@ -24,9 +24,10 @@ class Checker : public Observer {
     ++total_calls_;
     lock.unlock();
     if (!sample || (step > kAlwaysChecked && step % every_ != 0)) return;
-    connection_.send(announcement("call", *sample, step), [&](const Message& question) {
-      return answer_about(*sample, question, programs_);
-    });
+    connection_.send(announcement("call", *sample, step, calls_reader_),
+                     [&](const Message& question) {
+                       return answer_about(*sample, question, programs_, answers_reader_);
+                     });
   }
 
   void finish() override {
@@ -39,6 +40,9 @@ class Checker : public Observer {
   int64_t every_;
   Connection connection_;
   runtime::ProgramCache programs_{Gpu::kMostProgramBytes, Gpu::kLeastProgramBytes};
+  // Two, since a call's message lives while the questions about it are answered.
+  TensorReader calls_reader_;
+  TensorReader answers_reader_;
   std::mutex mutex_;
   std::unordered_map<int64_t, int64_t> calls_;  // by subject
   int64_t total_calls_ = 0;

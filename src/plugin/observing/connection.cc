@@ -71,28 +71,30 @@ void Connection::raise_any_fault() {
   if (must_stop_ && must_stop_.exchange(false)) throw Error(ErrorCode::internal, fault_);
 }
 
-Message answer_about(const Sample& sample, const Message& question,
-                     runtime::ProgramCache& programs) {
+Message answer_about(const Sample& sample, const Message& question, runtime::ProgramCache& programs,
+                     TensorReader& reader) {
   if (question.texts[0] == "where") {
     return {{"here", call_python("sterling._checking.program_location", "as_json")}};
   }
   try {
     const std::string& kind = question.texts[0];
-    if (kind == "read") return {{"results"}, downloaded(chosen(sample, question))};
-    if (kind != "repeat") return {{"results"}, downloaded(replayed(sample, question, programs))};
+    if (kind == "read") return {{"results"}, reader.downloaded(chosen(sample, question))};
+    if (kind != "repeat")
+      return {{"results"}, reader.downloaded(replayed(sample, question, programs))};
     // To show a stale result, the judge later needs a program that has not yet seen these inputs.
     runtime::ProgramCache once(Gpu::kMostProgramBytes, Gpu::kLeastProgramBytes);
-    return {{"results"}, downloaded(replayed(sample, question, once))};
+    return {{"results"}, reader.downloaded(replayed(sample, question, once))};
   } catch (...) {
     return {{"refused", current_error().what()}};
   }
 }
 
-Message announcement(const std::string& kind, const Sample& sample, int64_t step) {
+Message announcement(const std::string& kind, const Sample& sample, int64_t step,
+                     TensorReader& reader) {
   try {
     Message message{{kind, std::to_string(sample.subject), std::to_string(step), sample.definition,
                      std::to_string(sample.bytes())}};
-    if (kind == "call") message.tensors = downloaded(sample.tensors);
+    if (kind == "call") message.tensors = reader.downloaded(sample.tensors);
     for (const HeldTensor& stream : sample.streams) message.tensors.push_back(downloaded(stream));
     return message;
   } catch (...) {

@@ -39,11 +39,12 @@ class Connection {
 
 // Answers one of the judge's questions about the sample. _checking/judging/program_under_test.py
 // asks them.
-Message answer_about(const Sample& sample, const Message& question,
-                     runtime::ProgramCache& programs);
+Message answer_about(const Sample& sample, const Message& question, runtime::ProgramCache& programs,
+                     TensorReader& reader);
 
 // Shows the sample as a message of this `kind`. `step` counts its kernel's calls, from 1. Only a
 // "call" brings the tensors along.
-Message announcement(const std::string& kind, const Sample& sample, int64_t step);
+Message announcement(const std::string& kind, const Sample& sample, int64_t step,
+                     TensorReader& reader);
 
 }  // namespace sterling::plugin

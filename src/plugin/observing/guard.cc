@@ -98,11 +98,12 @@ class Guard : public Observer, public std::enable_shared_from_this<Guard> {
     const CurrentGpu gpu(sample.gpu);
     // Nothing that is compiled for one sample stays, so that memory does not grow.
     runtime::ProgramCache programs(Gpu::kMostProgramBytes, Gpu::kLeastProgramBytes);
+    TensorReader reader;
     Expenses& expenses = expenses_.try_emplace(sample.gpu, current_gpu().device).first->second;
     expenses.start();
-    connection_.send(announcement("sample", sample, step), [&](const Message& question) {
+    connection_.send(announcement("sample", sample, step, reader), [&](const Message& question) {
       pay(expenses);
-      return answer_about(sample, question, programs);
+      return answer_about(sample, question, programs, reader);
     });
     pay(expenses);
   }

@@ -1,35 +1,9 @@
 #include "plugin/observing/sample.h"
 
-#include <span>
-
 #include "plugin/gpu.h"
 #include "plugin/kernels/kernel_call.h"
 
 namespace sterling::plugin {
-namespace {
-
-std::vector<HostTensor> downloaded_together(std::span<const HeldTensor> tensors) {
-  std::vector<runtime::Piece> pieces;
-  std::vector<HostTensor> copies;
-  size_t total = 0;
-  for (const HeldTensor& tensor : tensors) {
-    pieces.push_back({tensor.value, 0, tensor.type.bytes()});
-    copies.push_back({tensor.role, tensor.tag, tensor.dtype, tensor.type.shape, {}});
-    total += tensor.type.bytes();
-  }
-  std::string bytes(total, '\0');
-  current_gpu().device.read(pieces, reinterpret_cast<std::byte*>(bytes.data()));
-  if (copies.size() == 1) {
-    copies[0].bytes = std::move(bytes);
-    return copies;
-  }
-  for (size_t i = 0, offset = 0; i < copies.size(); offset += pieces[i++].size) {
-    copies[i].bytes = bytes.substr(offset, pieces[i].size);
-  }
-  return copies;
-}
-
-}  // namespace
 
 HeldTensor held(const HostTensor& tensor) {
   const TensorView view = tensor.view();
@@ -38,25 +12,32 @@ HeldTensor held(const HostTensor& tensor) {
   return {tensor.role, tensor.tag, tensor.dtype, *type, value_of(view)};
 }
 
-HostTensor downloaded(const HeldTensor& tensor) {
-  return std::move(downloaded_together({&tensor, 1})[0]);
-}
-
-std::vector<HostTensor> downloaded(const std::vector<HeldTensor>& tensors) {
-  // Each read may wait behind a step of the program, so small tensors share one.
-  constexpr size_t kMostBytesTogether = size_t{16} << 20;
+// Each read may wait behind a step of the program, so the tensors share one.
+std::vector<HostTensor> TensorReader::downloaded(const std::vector<HeldTensor>& tensors) {
+  std::vector<runtime::Piece> pieces;
+  size_t total = 0;
+  for (const HeldTensor& tensor : tensors) {
+    pieces.push_back({tensor.value, 0, tensor.type.bytes()});
+    total += tensor.type.bytes();
+  }
+  const std::shared_ptr<std::string> room = room_for(total);
+  current_gpu().device.read(pieces, reinterpret_cast<std::byte*>(room->data()));
   std::vector<HostTensor> copies;
-  copies.reserve(tensors.size());
-  for (auto first = tensors.begin(); first != tensors.end();) {
-    auto last = first + 1;
-    for (size_t bytes = first->type.bytes(); last != tensors.end(); ++last) {
-      bytes += last->type.bytes();
-      if (bytes > kMostBytesTogether) break;
-    }
-    for (HostTensor& copy : downloaded_together({first, last})) copies.push_back(std::move(copy));
-    first = last;
+  for (std::string_view rest = *room; const HeldTensor& tensor : tensors) {
+    const std::string_view bytes = rest.substr(0, tensor.type.bytes());
+    copies.push_back({tensor.role, tensor.tag, tensor.dtype, tensor.type.shape, bytes, room});
+    rest.remove_prefix(bytes.size());
   }
   return copies;
+}
+
+std::shared_ptr<std::string> TensorReader::room_for(size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  if (room_.use_count() != 1 || room_->size() < bytes) {
+    room_.reset();  // first, so that the old and the new are not held together
+    room_ = std::make_shared<std::string>(bytes, '\0');
+  }
+  return room_;
 }
 
 size_t Sample::bytes() const {

@@ -1,6 +1,7 @@
 // One call of a kernel, kept for checking. Values never change, so keeping them copies nothing.
 #pragma once
 
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -20,9 +21,25 @@ struct HeldTensor {
 
 // Throws Unsupported for a dtype that the IR lacks.
 HeldTensor held(const HostTensor& tensor);
-// Waits for the device, and throws if a check that the tensor depends on has failed.
-HostTensor downloaded(const HeldTensor& tensor);
-std::vector<HostTensor> downloaded(const std::vector<HeldTensor>& tensors);
+
+// Brings tensors to the host, into the memory of its last download if nobody holds that any more.
+// New memory would cost a page fault for every page of a model, in every step.
+class TensorReader {
+ public:
+  // Waits for the device, and throws if a check that a tensor depends on has failed. Any thread may
+  // call it.
+  std::vector<HostTensor> downloaded(const std::vector<HeldTensor>& tensors);
+
+ private:
+  std::shared_ptr<std::string> room_for(size_t bytes);
+
+  std::mutex mutex_;
+  std::shared_ptr<std::string> room_;
+};
+
+inline HostTensor downloaded(const HeldTensor& tensor) {
+  return TensorReader().downloaded({tensor})[0];
+}
 
 struct Sample {
   int64_t subject = 0;
