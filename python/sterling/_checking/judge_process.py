@@ -22,6 +22,7 @@ REPORT_FILE = "report.pickle"
 _STANDARD_ERROR = 2
 _JUDGES_SETTINGS = {
     "CUDA_VISIBLE_DEVICES": "",
+    "OPENBLAS_NUM_THREADS": "1",  # numpy's threads would only spin
     "STERLING_ENGINE": "off",
     "TF_CPP_MIN_LOG_LEVEL": "2",
     "TF_ENABLE_ONEDNN_OPTS": "0",
@@ -32,8 +33,12 @@ _ONE_THREAD = dict.fromkeys(
 )
 # Each step needs the same memory as the last. glibc would return it to the system, and pay for a
 # page fault on every page of every tensor. Its caches of tiny chunks are turned off, since those
-# would lie between the free tensors and keep them from merging.
-_KEEPING_MEMORY = ("mmap_max=0", f"trim_threshold={2**31 - 1}", "mxfast=0", "tcache_count=0")
+# would lie between the free tensors and keep them from merging. Huge pages make the first step's
+# faults fewer.
+_KEEPING_MEMORY = (
+    *("mmap_max=0", f"trim_threshold={2**31 - 1}"),
+    *("mxfast=0", "tcache_count=0", "hugetlb=1"),
+)
 _NOT_FOR_THE_JUDGE = ("STERLING_WATCH", "STERLING_VERIFY", "TF_PLUGGABLE_DEVICE_LIBRARY_PATH")
 
 _exchanges: dict[int, Path] = {}
