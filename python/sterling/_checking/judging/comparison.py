@@ -19,6 +19,7 @@ MARGIN = 4
 """An element may be off by this many times the largest change that a rounding trial made in it."""
 
 _ALL = slice(None)
+_CHANNELS_TO_JUDGE_A_ROW = 32
 
 _name_of: Callable[[np.dtype], str] = functools.cache(operator.attrgetter("name"))
 """numpy takes longer to work out a type's name than to compare a small tensor."""
@@ -88,6 +89,20 @@ class _Sizes:
         return np.asarray(np.minimum(most_medians * self.median, self.means))
 
 
+def _excess_by_row(spread: Array, typical: Array) -> Array | None:
+    """By how many times its channel's typical noise each row is noisier than that.
+
+    A weight's gradient is a sum of outer products, so its noise has a scale for each row as well.
+    Where that is large, some of a million elements hardly move in any trial, by mere chance.
+    """
+    moving = np.flatnonzero(typical > 0)
+    if moving.size < _CHANNELS_TO_JUDGE_A_ROW:
+        return None
+    some = moving[:: moving.size // _CHANNELS_TO_JUDGE_A_ROW]
+    scales = np.median(_finite(spread[:, some]) / typical[some], axis=1, keepdims=True)
+    return np.asarray(np.maximum(_finite(scales) - 1, 0))
+
+
 @dataclasses.dataclass(frozen=True)
 class Noise:
     """How far rounding trials moved one result of a call."""
@@ -123,6 +138,7 @@ class Comparison:
         self._before = _by_channel(before) if before is not None and is_update else None
         self._spread: Array | None = None
         self._typical_noise: Array | None = None
+        self._row_excess: Array | None = None
         self.error_ratio = 0.0 if self.is_comparable else math.inf
         """The largest ratio of an element's error to its allowed error. Above 1 is wrong."""
         if self.is_comparable and not blocks.are_identical(actual, expected):
@@ -163,8 +179,10 @@ class Comparison:
             return
         if trial is not None and trial.shape == self._given[1].shape:
             self._widen_spread(_by_channel(trial))
-        spread = self._spread
-        self._typical_noise = None if spread is None else _Sizes.of(_finite, spread).typical(30)
+        self._typical_noise = None
+        if self._spread is not None:
+            self._typical_noise = _Sizes.of(_finite, self._spread).typical(30)
+            self._row_excess = _excess_by_row(self._spread, self._typical_noise)
         self.error_ratio = self._error_ratio()
 
     def noise(self) -> Noise | None:
@@ -234,6 +252,8 @@ class Comparison:
         allowed += least
         if self._spread is not None:
             allowed += MARGIN * self._spread[rows]
+        if self._row_excess is not None:
+            allowed += self._row_excess[rows] * self._typical_noise
         return allowed
 
     def _error(self, rows: slice) -> Array:

@@ -1,7 +1,6 @@
 """Judging a whole cluster, and finding the op or the smallest group of ops that is wrong in it."""
 
 import dataclasses
-import functools
 import re
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -11,26 +10,15 @@ import tensorflow as tf
 from sterling._checking.channel import Array
 from sterling._checking.graphs.call import Call, CannotRunError, RunOnDevice
 from sterling._checking.graphs.graph import Graph
-from sterling._checking.graphs.nodes import Edge, Node
+from sterling._checking.graphs.nodes import Node
 from sterling._checking.judging.blocks import are_identical
 from sterling._checking.judging.comparison import Noise
+from sterling._checking.judging.decisions import with_decisions
 from sterling._checking.judging.verdict import Verdict
 from sterling._checking.reference import kernels
 from sterling._checking.reference.interpreter import evaluate
 from sterling._checking.standalone.reproduce import earlier_inputs
 
-# A decision is a value on which a result depends discontinuously, so that one rounding error can
-# change the result a lot. For these ops it is the input with the given index.
-_DISCONTINUOUS_IN_INPUT = {
-    **dict.fromkeys(["LeakyReluGrad", "Relu6Grad", "ReluGrad", "SeluGrad"], 1),
-    **dict.fromkeys(["MaxPool3DGrad", "MaxPoolGrad", "MaxPoolGradV2"], 0),
-}
-# For these ops the decision is the last output.
-_DISCONTINUOUS = re.compile(
-    r"""Arg(Max|Min)|Bucketize|Ceil|Floor(Div)?|(Not)?Equal|(Greater|Less)(Equal)?|InTopK.*
-    |(Lower|Upper)Bound|(Stateless)?Multinomial|Rint|Round|Sign|TopK.*|TruncateDiv""",
-    re.VERBOSE,
-)
 # No device computes anything for these.
 _BOOKKEEPING = re.compile(
     r"""Assert|AssignVariableOp|Broadcast(Gradient)?Args|ConcatOffset|Const|EnsureShape|ExpandDims
@@ -65,7 +53,7 @@ def assess(
     The CPU checks that value, and then computes the rest of the graph from the device's value.
     `outputs_of` is a cheaper way to ask than `device`, which need not return the variables.
     """
-    exposing, given, edges = _with_decisions(call.graph)
+    exposing, given, edges = with_decisions(call.graph)
     exposed, count = call.but(graph=exposing), len(call.graph.results)
     decided = slice(count, count + len(edges))
     own = None if expect_decisions else evaluate(exposed)
@@ -100,29 +88,6 @@ def _gives_same_results(
     again = device(exposed)
     del again[len(call.graph.results) : len(exposed.graph.results)]
     return Verdict(call, results, expected=again).passed
-
-
-@functools.lru_cache(maxsize=64)
-def _with_decisions(graph: Graph) -> tuple[Graph, Graph, list[Edge]]:
-    """Returns two graphs, and the edges of the decisions.
-
-    Both graphs have the decisions as further results. The second also takes them as arguments,
-    which their users read instead.
-    """
-    edges = []
-    for node in graph.outermost:
-        if node.op in _DISCONTINUOUS_IN_INPUT:
-            edges.append(node.inputs[_DISCONTINUOUS_IN_INPUT[node.op]])
-        elif _DISCONTINUOUS.fullmatch(node.op) or (
-            node.op == "Cast" and node.output_types[0].is_integer
-        ):
-            is_on_floats = node.input_types[0].is_floating
-            edges += [(node.name, len(node.output_types) - 1)] if is_on_floats else []
-    edges = [e for e in dict.fromkeys(edges) if graph.can_cut(e) and e[0] not in graph.arguments]
-    if not edges:
-        return graph, graph, []
-    exposing = graph.exposing(edges)
-    return exposing, exposing.given(edges), edges
 
 
 class OpByOp:

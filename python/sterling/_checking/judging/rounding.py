@@ -43,6 +43,9 @@ _ULPS_OF_ONE_ROUNDING = 2
 # units in the last place. None marks the round in double precision.
 _ULPS_BY_ROUND = (32, 32, None, 64, 64, 128, 128)
 _NOISE_LENGTH = 1_000_003
+# Gradients in float16 are often subnormal, where the last place is this large whatever the value,
+# and relative noise would be rounded away.
+_LEAST_FLOAT16 = 2.0**-24
 
 
 def rounds() -> Iterator[list[Compute]]:
@@ -114,7 +117,8 @@ class _Disturbed:
         working = kernels.SINGLE.get(dtype, dtype)
         size = max(ulps * EPSILON[working.name], EPSILON[dtype.name] * is_rounded)
         scale = working.real_dtype.as_numpy_dtype(self._sign * size)
-        moved = _with_noise(x, start, scale, np.dtype(working.as_numpy_dtype))
+        is_float16 = is_rounded and dtype == tf.float16
+        moved = _with_noise(x, start, scale, np.dtype(working.as_numpy_dtype), is_float16)
         return kernels.cast(kernels.tensor_of(moved), dtype)
 
     def _start_for(self, node: Node) -> int:
@@ -123,7 +127,7 @@ class _Disturbed:
         return zlib.crc32(f"{self._seed} {self._draws[node.name]} {node.name}".encode())
 
 
-def _with_noise(x: Array, start: int, scale: Any, dtype: np.dtype) -> Array:
+def _with_noise(x: Array, start: int, scale: Any, dtype: np.dtype, is_float16: bool) -> Array:
     """Multiplies by one plus the scaled noise from `start` on, which repeats as it must."""
     flat, noise = x.ravel(), _noise()
     moved = aligned_bytes(x.size * dtype.itemsize).view(dtype)
@@ -131,8 +135,12 @@ def _with_noise(x: Array, start: int, scale: Any, dtype: np.dtype) -> Array:
     def move(block: slice) -> None:
         first = (start + block.start) % _NOISE_LENGTH
         factors = noise[first : first + block.stop - block.start] * scale
+        numbers = blocks.as_numbers(flat[block])
+        if is_float16:
+            sizes = np.maximum(np.abs(numbers), _LEAST_FLOAT16)
+            factors *= np.maximum(_LEAST_FLOAT16 / abs(scale) / sizes, 1)
         factors += 1
-        np.multiply(blocks.as_numbers(flat[block]), factors, out=moved[block])
+        np.multiply(numbers, factors, out=moved[block])
 
     blocks.for_each(move, x.size)
     return moved.reshape(x.shape)
