@@ -92,7 +92,7 @@ def _is_notebook(words: list[str]) -> bool:
 
 def _require_runnable(notebook: Path) -> None:
     if not all(map(importlib.util.find_spec, ("IPython", "nbformat"))):
-        raise CommandError('notebooks need: pip install "tensorflow-sterling[notebooks]"')
+        raise CommandError("notebooks need: pip install ipython nbformat")
     from sterling._notebooks import reading
 
     try:
