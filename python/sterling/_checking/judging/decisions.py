@@ -72,7 +72,8 @@ def _coarse_gradients(graph: Graph) -> Iterator[Edge]:
         if edge in seen or node.name not in is_coarse or not dtype.is_floating:
             continue
         seen.add(edge)
-        if _STEP_OF_AN_UPDATE.fullmatch(node.op) and dtype not in SINGLE:
+        is_step = _STEP_OF_AN_UPDATE.fullmatch(node.op) and dtype not in SINGLE
+        if is_step or not graph.runs_once(node.name):  # a loss scaler updates in a branch
             pending += node.inputs
         else:
             yield edge
