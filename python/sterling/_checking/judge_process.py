@@ -36,8 +36,11 @@ _ONE_THREAD = dict.fromkeys(
 # would lie between the free tensors and keep them from merging. Huge pages make the first step's
 # faults fewer.
 _KEEPING_MEMORY = (
-    *("mmap_max=0", f"trim_threshold={2**31 - 1}"),
-    *("mxfast=0", "tcache_count=0", "hugetlb=1"),
+    "mmap_max=0",
+    f"trim_threshold={2**31 - 1}",
+    "mxfast=0",
+    "tcache_count=0",
+    "hugetlb=1",
 )
 _NOT_FOR_THE_JUDGE = ("STERLING_WATCH", "STERLING_VERIFY", "TF_PLUGGABLE_DEVICE_LIBRARY_PATH")
 

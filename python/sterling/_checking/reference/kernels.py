@@ -75,7 +75,7 @@ def cast(tensor: Any, dtype: Any) -> Any:
     """Like `tf.cast`, whose checks take longer than converting a small tensor does."""
     if tensor.dtype == dtype:
         return tensor
-    with threads.limited_to(threads.count_for("Cast", [tensor])):
+    with threads.limited_for("Cast", [tensor]):
         return tf.raw_ops.Cast(x=tensor, DstT=dtype)
 
 
@@ -138,7 +138,7 @@ def _run(node: Node, inputs: list[Any]) -> list[Any]:
         return [inputs[1]]
     # Making a variable, and copying its value, would take longer than the sum.
     if node.op in _UPDATES and inputs[0].shape == inputs[1].shape and inputs[0].dtype.is_floating:
-        with threads.limited_to(threads.count_for(node.op, inputs)):
+        with threads.limited_for(node.op, inputs):
             return [_UPDATES[node.op](x=inputs[0], y=inputs[1])]
 
     variables = []
@@ -150,7 +150,7 @@ def _run(node: Node, inputs: list[Any]) -> list[Any]:
     arguments = _arguments(node, tensors)
     if draws_random(node):
         arguments["stream"] = inputs[-1]
-    with threads.limited_to(threads.count_for(node.op, inputs)):
+    with threads.limited_for(node.op, inputs):
         outputs = decompositions.run(node.op, arguments)
     flat = [outputs] if isinstance(outputs, tf.Tensor) else tf.nest.flatten(outputs)
     return [x for x in flat if x is not None] + [variable.read_value() for variable in variables]

@@ -24,16 +24,12 @@ _NO_LIMIT = 1_000_000
 _SET_LIMIT = "_ZN10tensorflow26SetPerThreadMaxParallelismEi"
 
 
-def count_for(op: str, tensors: Sequence[Any]) -> int:
-    elements = sum(math.prod(x.shape.as_list()) for x in tensors if isinstance(x, tf.Tensor))
-    return min(1 + elements // _share_of(op), _NO_LIMIT)
-
-
 @contextlib.contextmanager
-def limited_to(count: int) -> Iterator[None]:
+def limited_for(op: str, tensors: Sequence[Any]) -> Iterator[None]:
     """Limits the kernels that this thread runs, where TensorFlow's library allows that."""
+    elements = sum(math.prod(x.shape.as_list()) for x in tensors if isinstance(x, tf.Tensor))
     set_limit = _limit_setter()
-    set_limit(count)
+    set_limit(min(1 + elements // _share_of(op), _NO_LIMIT))
     try:
         yield
     finally:
