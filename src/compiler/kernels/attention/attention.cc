@@ -167,6 +167,12 @@ class MaskedScores {
   Ref is_shown_;
 };
 
+// One value for each tile: whether any of its elements is true.
+struct TileFlag {
+  AnyInTile any;
+  Array array;
+};
+
 class AttentionKernel {
  public:
   AttentionKernel(Kernel& kernel, const Composite& composite)
@@ -188,7 +194,7 @@ class AttentionKernel {
     for (const Result& result : composite.parts.totals)
       add_weights(result, totals_.emplace_back(kernel, composite, result).identity());
     for (const Result& result : composite.parts.tile_flags) {
-      flags_.emplace_back(AnyInTile(kernel), composite.expander.array_of(result.node));
+      flags_.push_back({AnyInTile(kernel), composite.expander.array_of(result.node)});
       add_weights(result, kernel.constant_bits(DType::boolean, 0));
     }
     for (const Result& result : composite.parts.sums)
@@ -237,9 +243,9 @@ class AttentionKernel {
 
     auto next = weights.begin();
     for (const RowTotal& total : totals_) total.add(*next++);
-    for (const auto& flag : flags_) {
-      const Scalar any = flag.first(*next++, number);
-      kernel_.when(equal(kernel_.thread(), 0), [&] { kernel_.write(flag.second, number, {any}); });
+    for (const TileFlag& flag : flags_) {
+      const Scalar any = flag.any(*next++, number);
+      kernel_.when(equal(kernel_.thread(), 0), [&] { kernel_.write(flag.array, number, {any}); });
     }
     products_->add_to_sums({next, weights.end()}, corner);
   }
@@ -251,7 +257,7 @@ class AttentionKernel {
   Affine index_;
   Ref guard_;
   std::vector<RowTotal> totals_;
-  std::vector<std::pair<AnyInTile, Array>> flags_;
+  std::vector<TileFlag> flags_;
   std::optional<MaskedScores> masked_;
   Refs weights_;  // of the totals, then the flags, then the sums
 };
