@@ -7,6 +7,7 @@
 
 #include "ir/error.h"
 #include "ir/tensor_ops.h"
+#include "passes/rewrite.h"
 
 namespace sterling::vulkan {
 namespace {
@@ -23,6 +24,7 @@ struct Form {
   ir::Program probe;
   Capabilities forcing;  // with which the probe gets this form, however small it is
   std::function<void(Capabilities&)> turn_off;
+  Specialisation specialisation = Specialisation::always;
 };
 
 // One product fills its tiles. The other overruns them, and has a transposed operand.
@@ -76,37 +78,27 @@ ir::Program coarse_functions() {
   return builder.finish(results);
 }
 
-std::vector<Form> forms_of(const Capabilities& device) {
-  // Each form is tried without the others, so that a fault is laid to the right one.
-  Capabilities plain = device;
-  plain.cores = 1;
-  plain.rounds_to_float16 = false;
-  plain.uses_coarse_math = false;
-  plain.matrix_units = {};
-  plain.retired_tiles.set();
+// Each form is tried without the others, so that a fault is laid to the right one.
+Capabilities without_forms(Capabilities device) {
+  device.cores = 1;
+  device.rounds_to_float16 = false;
+  device.uses_coarse_math = false;
+  device.matrix_units = {};
+  device.retired_tiles.set();
+  return device;
+}
 
+std::vector<Form> forms_but_matrix_units(const Capabilities& device) {
   std::vector<Form> forms;
   const auto add = [&](const std::string& name, Prim prim, ir::Program probe,
                        std::function<void(Capabilities&)> turn_off) -> Capabilities& {
-    forms.push_back({name, prim, std::move(probe), plain, std::move(turn_off)});
+    forms.push_back({name, prim, std::move(probe), without_forms(device), std::move(turn_off)});
     return forms.back().forcing;
   };
-  const auto without_matrix_units = [](Capabilities& kept) { kept.matrix_units = {}; };
   for (int kind = 0; kind < compiler::kRegisterTileKinds; ++kind) {
     add(formatted("tile {}", kind), Prim::matmul, products(DType::f32), [=](Capabilities& kept) {
       kept.retired_tiles.set(kind);
     }).retired_tiles.reset(kind);
-  }
-  for (DType dtype : {DType::f16, DType::bf16}) {
-    if (!device.matrix_units.multiplies(dtype)) continue;
-    for (int kind = compiler::kRegisterTileKinds; kind < compiler::kTileKinds; ++kind) {
-      Capabilities& forcing =
-          add("matrix units", Prim::matmul, products(dtype), without_matrix_units);
-      forcing.matrix_units = device.matrix_units;
-      forcing.retired_tiles.reset(kind);
-    }
-    add("matrix units", Prim::matmul, attention(dtype), without_matrix_units).matrix_units =
-        device.matrix_units;
   }
   add("fused attention", Prim::matmul, attention(DType::f32),
       [](Capabilities& kept) { kept.fuses_attention = false; });
@@ -126,54 +118,119 @@ std::vector<Form> forms_of(const Capabilities& device) {
   return forms;
 }
 
+std::vector<Form> forms_on_matrix_units(const Capabilities& device) {
+  Capabilities forcing = without_forms(device);
+  forcing.matrix_units = device.matrix_units;
+  std::vector<Form> forms;
+  const auto add = [&](ir::Program probe) -> Form& {
+    forms.push_back({"matrix units", Prim::matmul, std::move(probe), forcing,
+                     [](Capabilities& kept) { kept.matrix_units = {}; }});
+    return forms.back();
+  };
+  for (DType dtype : {DType::f16, DType::bf16}) {
+    if (!device.matrix_units.multiplies(dtype)) continue;
+    for (int kind = compiler::kRegisterTileKinds; kind < compiler::kTileKinds; ++kind)
+      add(products(dtype)).forcing.retired_tiles.reset(kind);
+    add(products(dtype)).specialisation = Specialisation::only_if_huge;
+    add(attention(dtype));
+  }
+  return forms;
+}
+
 Compile with(const CompileFor& compile, const Capabilities& capabilities, Specialisation how) {
   return [=](const ir::Program& program) { return compile(program, capabilities, how); };
 }
 
-}  // namespace
+// Nearly all of the time goes into the driver's compiler, which any number of threads may call.
+size_t testing_threads() { return std::thread::hardware_concurrency(); }
 
-Standing test_on_first_use(Engine& engine, const Adapter& adapter, const CompileFor& compile) {
-  Standing standing{adapter.capabilities};
-  if (!adapter.needs_self_test) return standing;
-  const std::vector<Form> forms = forms_of(adapter.capabilities);
-  const PassRecord record(
-      adapter.info,
-      formatted("driver {}, {} forms", to_string(hash_of(driver_of(adapter))), forms.size()));
-  if (record.exists()) return standing;
+// What the user must be told.
+struct Failures {
+  Faults faults;
+  std::set<std::string> forms;
+};
 
-  // Nearly all of the time goes into the driver's compiler, which any number of threads may call.
-  const size_t threads = std::thread::hardware_concurrency();
+Failures turn_off_wrong_forms(const std::vector<Form>& forms, Engine& engine,
+                              const CompileFor& compile, Capabilities& kept) {
   std::vector<Trial> trials;
   trials.reserve(forms.size());
   for (const Form& form : forms)
-    trials.push_back({form.probe, with(compile, form.forcing, Specialisation::always)});
-  const std::vector<std::string> found = faults_in(trials, engine, threads);
-  Faults reported;
-  std::set<std::string> turned_off;
+    trials.push_back({form.probe, with(compile, form.forcing, form.specialisation)});
+  const std::vector<std::string> found = faults_in(trials, engine, testing_threads());
+  Failures failures;
   for (size_t i = 0; i < forms.size(); ++i) {
     if (found[i].empty()) continue;
-    forms[i].turn_off(standing.capabilities);
-    turned_off.insert(forms[i].name);
-    reported.try_emplace(forms[i].prim, formatted("with {}, {}", forms[i].name, found[i]));
+    forms[i].turn_off(kept);
+    failures.forms.insert(forms[i].name);
+    failures.faults.try_emplace(forms[i].prim, formatted("with {}, {}", forms[i].name, found[i]));
   }
+  return failures;
+}
 
+void record_or_warn(const PassRecord& record, const Failures& failures, const DeviceInfo& device,
+                    std::string consequence) {
+  if (failures.faults.empty()) return record.write();
+  for (const char* joint = " without "; const std::string& name : failures.forms)
+    consequence += std::exchange(joint, ", ") + name;
+  warn_of(failures.faults, device, consequence);
+}
+
+bool has_half_types(const ir::Program& program) {
+  bool found = false;
+  passes::for_each_node(program, [&](const ir::Program& /*holder*/, const ir::Node& node) {
+    found = found || is_half(node.type.dtype);
+  });
+  return found;
+}
+
+}  // namespace
+
+const Standing& FirstUse::standing_for(const ir::Program& program) {
+  const bool may_use_matrix_units = has_half_types(program);
+  const std::lock_guard lock(mutex_);
+  if (!without_matrix_units_) without_matrix_units_ = test_all_but_matrix_units();
+  if (!may_use_matrix_units) return *without_matrix_units_;
+  if (!with_matrix_units_) with_matrix_units_ = test_matrix_units(*without_matrix_units_);
+  return *with_matrix_units_;
+}
+
+Standing FirstUse::test_all_but_matrix_units() const {
+  Standing standing{adapter_.capabilities};
+  standing.capabilities.matrix_units = {};
+  if (!adapter_.needs_self_test) return standing;
+  const std::vector<Form> forms = forms_but_matrix_units(adapter_.capabilities);
+  const PassRecord record = record_of("forms", forms.size());
+  if (record.exists()) return standing;
+
+  Failures failures = turn_off_wrong_forms(forms, engine_, compile_, standing.capabilities);
   for (Specialisation how : {Specialisation::only_if_large, Specialisation::always}) {
     for (const auto& [prim, fault] :
-         test_primitives(engine, with(compile, standing.capabilities, how), threads)) {
-      if (!fault.empty()) reported[prim] = standing.faults[prim] = fault;
+         test_primitives(engine_, with(compile_, standing.capabilities, how), testing_threads())) {
+      if (!fault.empty()) failures.faults[prim] = standing.faults[prim] = fault;
     }
   }
-  if (reported.empty()) {
-    record.write();
-    return standing;
-  }
-  std::string consequence = standing.faults.empty()
-                                ? "Sterling goes on"
-                                : "Ops that need them will run on the CPU, and Sterling goes on";
-  for (const char* joint = " without "; const std::string& name : turned_off)
-    consequence += std::exchange(joint, ", ") + name;
-  warn_of(reported, adapter.info, consequence);
+  record_or_warn(record, failures, adapter_.info,
+                 standing.faults.empty()
+                     ? "Sterling goes on"
+                     : "Ops that need them will run on the CPU, and Sterling goes on");
   return standing;
+}
+
+Standing FirstUse::test_matrix_units(Standing standing) const {
+  standing.capabilities.matrix_units = adapter_.capabilities.matrix_units;
+  if (!adapter_.needs_self_test) return standing;
+  const std::vector<Form> forms = forms_on_matrix_units(adapter_.capabilities);
+  const PassRecord record = record_of("forms on matrix units", forms.size());
+  if (forms.empty() || record.exists()) return standing;
+
+  record_or_warn(record, turn_off_wrong_forms(forms, engine_, compile_, standing.capabilities),
+                 adapter_.info, "Sterling goes on");
+  return standing;
+}
+
+PassRecord FirstUse::record_of(std::string_view forms, size_t count) const {
+  return {adapter_.info,
+          formatted("driver {}, {} {}", to_string(hash_of(driver_of(adapter_))), count, forms)};
 }
 
 }  // namespace sterling::vulkan

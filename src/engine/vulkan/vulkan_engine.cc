@@ -1,6 +1,7 @@
 #include "engine/vulkan/vulkan_engine.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "compiler/compiler.h"
 #include "compiler/plan/specialisation_policy.h"
@@ -53,22 +54,24 @@ class VulkanEngine : public Engine {
   }
 
   std::unique_ptr<Executable> compile(const ir::Program& program) override {
-    require_sound_primitives(program, standing().faults);
+    const Standing& standing = first_use_.standing_for(program);
+    require_sound_primitives(program, standing.faults);
     ir::Program prepared = after_passes(program);
     const compiler::Outlook outlook = policy_.outlook_of(program);
     if (!specialisation_ && outlook == compiler::Outlook::changing_shapes)
-      return specialiser_.compile(std::move(prepared), standing().capabilities);
-    return load(state_, plan_of(prepared, outlook));
+      return specialiser_.compile(std::move(prepared), standing.capabilities);
+    return load(state_, plan_of(prepared, standing, outlook));
   }
 
   void require_support(const ir::Program& program) override {
-    require_sound_primitives(program, standing().faults);
+    require_sound_primitives(program, first_use_.standing_for(program).faults);
     after_passes(program);
   }
 
   std::string describe_kernels(const ir::Program& program) override {
     const ir::Program prepared = after_passes(program);
-    return compiler::describe_stages(prepared, plan_of(prepared, policy_.outlook_of(program)));
+    return compiler::describe_stages(
+        prepared, plan_of(prepared, first_use_.standing_for(program), policy_.outlook_of(program)));
   }
 
   void synchronize() override {
@@ -106,17 +109,11 @@ class VulkanEngine : public Engine {
   Queue& queue() const { return state_->queue; }
   const Adapter& adapter() const { return state_->device->adapter(); }
 
-  // The first call may run the self-test. If that runs out of memory, the next call tries again.
-  const Standing& standing() {
-    const std::lock_guard lock(testing_);
-    if (standing_) return *standing_;
-    const auto compile = [this](const ir::Program& program,
-                                const compiler::Capabilities& capabilities,
-                                compiler::Specialisation specialisation) {
-      const ir::Program prepared = after_passes(program, /*fuses_attention=*/true);
-      return load(state_, compiler::plan_program(prepared, capabilities, specialisation));
-    };
-    return standing_.emplace(test_on_first_use(*this, adapter(), compile));
+  std::unique_ptr<Executable> compile_probe(const ir::Program& probe,
+                                            const compiler::Capabilities& capabilities,
+                                            compiler::Specialisation specialisation) const {
+    const ir::Program prepared = after_passes(probe, /*fuses_attention=*/true);
+    return load(state_, compiler::plan_program(prepared, capabilities, specialisation));
   }
 
   ir::Program after_passes(const ir::Program& program,
@@ -127,16 +124,16 @@ class VulkanEngine : public Engine {
                                           .fuses_attention = fuses_attention});
   }
 
-  compiler::Plan plan_of(const ir::Program& prepared, compiler::Outlook outlook) {
-    return compiler::plan_program(prepared, standing().capabilities,
+  compiler::Plan plan_of(const ir::Program& prepared, const Standing& standing,
+                         compiler::Outlook outlook) const {
+    return compiler::plan_program(prepared, standing.capabilities,
                                   specialisation_.value_or(specialisation_for(outlook)));
   }
 
   std::shared_ptr<EngineState> state_;
   std::optional<compiler::Specialisation> specialisation_;
   compiler::SpecialisationPolicy policy_;
-  std::mutex testing_;
-  std::optional<Standing> standing_;
+  FirstUse first_use_{*this, adapter(), std::bind_front(&VulkanEngine::compile_probe, this)};
   Specialiser specialiser_{state_};
 };
 

@@ -71,10 +71,10 @@ class FirstUse : public ::testing::Test {
   }
 
   // Opens an engine and uses it once.
-  std::unique_ptr<Engine> started() {
+  std::unique_ptr<Engine> started(const Sample& first = rounded_by(ir::Prim::floor)) {
     auto engine = open_engine_on(adapter, compiler::Specialisation::always);
     ::testing::internal::CaptureStderr();
-    EXPECT_NO_THROW(engine->compile(rounded_by(ir::Prim::floor).program));
+    EXPECT_NO_THROW(engine->compile(first.program));
     warning = ::testing::internal::GetCapturedStderr();
     return engine;
   }
@@ -128,8 +128,16 @@ TEST_F(FirstUse, WrongMatrixUnitsAreTurnedOff) {
   adapter.miscompile = [](const KernelProgram& kernel) {
     return kernel.matrices ? with_wrong_products(kernel) : kernel;
   };
-  EXPECT_TRUE(is_right(*started(), product_of(DType::f16)));
+  const Sample product = product_of(DType::f16);
+  EXPECT_TRUE(is_right(*started(product_of(DType::f32)), product_of(DType::f32)));
+  EXPECT_EQ(warning, "");
+
+  // That pass is remembered, but says nothing of the matrix units.
+  EXPECT_TRUE(is_right(*started(product), product));
   EXPECT_THAT(warning, HasSubstr("without matrix units."));
+
+  adapter.needs_self_test = false;
+  EXPECT_FALSE(is_right(*started(product), product));
 }
 
 TEST(MatrixUnits, StayOffWhereTheyAreKnownToBeBad) {
