@@ -17,6 +17,7 @@ from sterling._checking.judging.ambiguous_ops import has_nan
 from sterling._checking.judging.comparison import Comparison
 from sterling._checking.reference import decompositions, kernels
 from sterling._checking.reference.interpreter import evaluate
+from sterling._checking.reference.tensors import array_of, tensor_of
 
 HALVES = [np.float16, tf.bfloat16.as_numpy_dtype]
 
@@ -53,7 +54,15 @@ def test_each_value_of_a_half_type_is_widened_and_shared_as_it_is(dtype):
     bits[:] = np.arange(1 << 16)
     x = bits.view(dtype)
     np.testing.assert_array_equal(blocks.as_numbers(x), x.astype(np.float32))
-    assert blocks.are_identical(kernels.array_of(kernels.tensor_of(x)), x)
+    assert blocks.are_identical(array_of(tensor_of(x)), x)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, *HALVES])
+def test_an_array_in_any_layout_becomes_the_same_tensor(dtype):
+    x = (10 * normal(6, 35)).astype(dtype)
+    read_only = np.broadcast_to(x[0], x.shape)
+    for given in (x, x.T, x[::-2, 1:], x.ravel()[1:], x[:0], x[2, 3, ...], read_only):
+        assert blocks.are_identical(array_of(tensor_of(given)), given)
 
 
 @pytest.mark.parametrize("dtype", HALVES)

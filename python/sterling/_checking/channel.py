@@ -139,11 +139,13 @@ class Channel:
 
 
 def aligned_bytes(size: int) -> Array:
-    """Unset memory, which starts at a multiple of `ALIGNMENT` if it is worth sharing."""
-    if size < _MOST_GATHERED_BYTES:
-        return np.empty(size, np.uint8)
+    """Unset memory, which starts at a multiple of `ALIGNMENT`."""
     room = np.empty(size + ALIGNMENT, np.uint8)
     return room[-room.ctypes.data % ALIGNMENT :][:size]
+
+
+def aligned_empty(shape: Sequence[int], dtype: np.dtype) -> Array:
+    return aligned_bytes(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
 
 
 def _parts(texts: list[str | bytes], tensors: Sequence[Tensor]) -> Iterator[Any]:

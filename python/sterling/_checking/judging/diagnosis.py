@@ -17,6 +17,7 @@ from sterling._checking.judging.localisation import earlier_call, run_after_earl
 from sterling._checking.judging.verdict import Verdict
 from sterling._checking.reference import kernels
 from sterling._checking.reference.interpreter import evaluate, evaluate_to_tensors
+from sterling._checking.reference.tensors import array_of
 from sterling._checking.reporting.findings import Mismatch, Operand, Statistics
 
 REPEATS = "The op draws the same random numbers as in an earlier call."
@@ -132,7 +133,7 @@ def first_nan(call: Call) -> tuple[Node, list[Array]] | None:
     origins: dict[int, tuple[Any, Origin]] = {}  # keeping the tensor stops its id being reused
 
     def holds_nan(x: Any) -> bool:
-        return tf.is_tensor(x) and x.dtype != tf.variant and has_nan(kernels.array_of(x))
+        return tf.is_tensor(x) and x.dtype != tf.variant and has_nan(array_of(x))
 
     def compute(node: Node, inputs: list[Any]) -> list[Any]:
         results = kernels.run(node, inputs)
@@ -140,7 +141,7 @@ def first_nan(call: Call) -> tuple[Node, list[Array]] | None:
         carriers = [x for x in results if holds_nan(x) or (origin and x.dtype == tf.variant)]
         if carriers and not origin and not any(map(holds_nan, inputs)):
             numbers = [x for x in inputs if tf.is_tensor(x) and x.dtype != tf.variant]
-            origin = node, [kernels.array_of(x) for x in numbers]
+            origin = node, [array_of(x) for x in numbers]
         origins.update({id(x): (x, origin) for x in carriers} if origin else {})
         return results
 

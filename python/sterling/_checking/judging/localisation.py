@@ -17,6 +17,7 @@ from sterling._checking.judging.decisions import with_decisions
 from sterling._checking.judging.verdict import Verdict
 from sterling._checking.reference import kernels
 from sterling._checking.reference.interpreter import evaluate
+from sterling._checking.reference.tensors import array_of, tensor_of
 from sterling._checking.standalone.reproduce import earlier_inputs
 
 # No device computes anything for these.
@@ -112,7 +113,7 @@ class OpByOp:
         is_host_work = node.is_pinned_to_cpu or types & {tf.variant, tf.string}
         if is_host_work or _BOOKKEEPING.fullmatch(node.op):
             return kernels.run(node, inputs)
-        arrays = [kernels.array_of(x) for x in inputs[: len(node.inputs)]]
+        arrays = [array_of(x) for x in inputs[: len(node.inputs)]]
         alone = Call(self._graph_of(node), arrays)
         if kernels.draws_random(node):
             stuck = self._call.stuck_streams.get(node.name)
@@ -128,7 +129,7 @@ class OpByOp:
             self.error_ratios[node.name] = node.op, max(earlier, verdict.error_ratio)
             if not verdict.passed:
                 self.wrong.setdefault(node.op, (node, verdict))
-        return [kernels.tensor_of(result) for result in results]
+        return [tensor_of(result) for result in results]
 
     def _graph_of(self, node: Node) -> Graph:
         """A model has thousands of nodes, but only about a hundred kinds of them."""

@@ -16,11 +16,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from sterling._checking.channel import Array, aligned_bytes
+from sterling._checking.channel import Array, aligned_empty
 from sterling._checking.graphs.nodes import Node
 from sterling._checking.judging import blocks
 from sterling._checking.reference import kernels
 from sterling._checking.reference.interpreter import Compute
+from sterling._checking.reference.tensors import array_of, tensor_of
 
 EPSILON = {
     "bfloat16": 2.0**-7,
@@ -112,14 +113,14 @@ class _Disturbed:
     ) -> Any:
         """The tensor in the type `dtype`, with noise in each element."""
         start = self._start_for(node)
-        if dtype.name not in EPSILON or _holds_counts(x := kernels.array_of(tensor), dtype):
+        if dtype.name not in EPSILON or _holds_counts(x := array_of(tensor), dtype):
             return kernels.cast(tensor, dtype)
         working = kernels.SINGLE.get(dtype, dtype)
         size = max(ulps * EPSILON[working.name], EPSILON[dtype.name] * is_rounded)
         scale = working.real_dtype.as_numpy_dtype(self._sign * size)
         is_float16 = is_rounded and dtype == tf.float16
         moved = _with_noise(x, start, scale, np.dtype(working.as_numpy_dtype), is_float16)
-        return kernels.cast(kernels.tensor_of(moved), dtype)
+        return kernels.cast(tensor_of(moved), dtype)
 
     def _start_for(self, node: Node) -> int:
         """Both trials of a pair give a node the same noise, whichever other nodes they run."""
@@ -130,7 +131,7 @@ class _Disturbed:
 def _with_noise(x: Array, start: int, scale: Any, dtype: np.dtype, is_float16: bool) -> Array:
     """Multiplies by one plus the scaled noise from `start` on, which repeats as it must."""
     flat, noise = x.ravel(), _noise()
-    moved = aligned_bytes(x.size * dtype.itemsize).view(dtype)
+    moved = aligned_empty([x.size], dtype)
 
     def move(block: slice) -> None:
         first = (start + block.start) % _NOISE_LENGTH

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from sterling._checking.channel import aligned_empty
 from sterling._checking.reference import cudnn_rnn, random_ops
+from sterling._checking.reference.tensors import array_of, tensor_of
 
 Arguments = dict[str, Any]
 
@@ -140,15 +142,15 @@ def _input_gradient(op: str, arguments: Arguments) -> Any:
     is_slow = 0 < rows * columns <= _MOST_STACKED_PIXELS and count > 1
     if not (can_stack and is_slow and weights.shape.num_elements() >= _FEWEST_STACKED_WEIGHTS):
         return _kernel(op, arguments)
-    spaced = tf.pad(gradient, [(0, 0), (0, gap), (0, 0), (0, 0)]) if gap else gradient
+    spaced = aligned_empty((count, rows + gap, columns, channels), array_of(gradient).dtype)
+    spaced[:, :rows], spaced[:, rows:] = array_of(gradient), 0
     tall = {
-        "out_backprop": tf.reshape(spaced, [1, -1, columns, channels]),
-        "input_sizes": [1, count * (sizes[1] + gap), *sizes[2:]],
+        "out_backprop": tensor_of(spaced.reshape(1, -1, columns, channels)),
+        "input_sizes": tf.constant([1, count * (sizes[1] + gap), *sizes[2:]]),
     }
-    result = tf.reshape(_kernel(op, arguments | tall), [count, -1, *sizes[2:]])
-    result = result[:, :-gap] if gap else result
+    result = array_of(_kernel(op, arguments | tall)).reshape(count, -1, *sizes[2:])[:, : sizes[1]]
     # An infinite weight turns those zeros into NaNs.
-    return _kernel(op, arguments) if gap and np.isnan(np.asarray(result)).any() else result
+    return _kernel(op, arguments) if gap and np.isnan(result).any() else tensor_of(result)
 
 
 def _pooling(op: str, arguments: Arguments) -> Any:

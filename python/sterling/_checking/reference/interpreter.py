@@ -13,6 +13,7 @@ from sterling._checking.graphs.functions import CALLS, body_of
 from sterling._checking.graphs.graph import Frame, Graph
 from sterling._checking.graphs.nodes import Edge, Node
 from sterling._checking.reference import kernels, random_ops
+from sterling._checking.reference.tensors import array_of, tensor_of
 
 Compute = Callable[[Node, list[Any]], list[Any]]
 """Computes one node from its inputs, as `kernels.run` does."""
@@ -32,12 +33,12 @@ def evaluate(
     befores = [*[np.empty(0)] * len(call.graph.results), *call.variables]
     idle = () if wanted is None else idle_nodes(call.graph, wanted)
     pairs = zip(evaluate_to_tensors(call, compute, idle), befores, strict=True)
-    return [before if tensor is None else kernels.array_of(tensor) for tensor, before in pairs]
+    return [before if tensor is None else array_of(tensor) for tensor, before in pairs]
 
 
 def evaluate_to_tensors(call: Call, compute: Compute, idle: Collection[str] = ()) -> list[Any]:
     """Like `evaluate`, but returns tensors, and None for each variable that was not written."""
-    tensors = [kernels.tensor_of(value) for value in call.arguments]
+    tensors = [tensor_of(value) for value in call.arguments]
     variables = [_Variable(tensor) for tensor in tensors[: call.graph.variable_count]]
     run = _Run(call.graph, compute, dict(call.streams), "")
     results = run.results([*variables, *tensors[len(variables) :]], idle)

@@ -6,10 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from sterling._checking.channel import ALIGNMENT, Array
 from sterling._checking.graphs.call import CannotRunError
 from sterling._checking.graphs.nodes import Node, definition_of, type_attribute
 from sterling._checking.reference import decompositions, random_ops, threads
@@ -32,8 +30,6 @@ _EXACT = re.compile(
 )
 _RANDOM = re.compile(r"(Stateless)?(Random(?!Get|GammaGrad).*|TruncatedNormal.*)")
 _REFUSAL = re.compile("Could not find device for node|only support")
-_FEWEST_SHARED_ELEMENTS = 1 << 14
-_SHARED_TYPES = {np.dtype(dtype.as_numpy_dtype) for dtype in (tf.float32, *SINGLE)}
 # These kernels give the same bits as in float32 with one rounding, and so need no wide copies.
 _PRECISE_IN_HALF_TYPES = ("AddV2", "Mul", "RealDiv", "Sub")
 _UPDATES = {"AssignAddVariableOp": tf.raw_ops.AddV2, "AssignSubVariableOp": tf.raw_ops.Sub}
@@ -51,24 +47,6 @@ def draws_random(node: Node) -> bool:
 
 def is_random(node: Node) -> bool:
     return _RANDOM.fullmatch(node.op) is not None
-
-
-def array_of(tensor: Any) -> Array:
-    if tensor.shape.rank == 0:  # TensorFlow does not convert a bfloat16 scalar to an array
-        return np.asarray(tensor.numpy(), tensor.dtype.as_numpy_dtype)
-    return np.asarray(tensor, object if tensor.dtype == tf.string else None)
-
-
-def tensor_of(x: Array) -> Any:
-    """Shares a large array's memory where TensorFlow can. No kernel writes to its inputs."""
-    is_shareable = x.flags.c_contiguous and x.flags.writeable and x.size >= _FEWEST_SHARED_ELEMENTS
-    if not (is_shareable and x.dtype in _SHARED_TYPES and x.ctypes.data % ALIGNMENT == 0):
-        return tf.constant(x)
-    if x.dtype == np.float32:
-        return tf.experimental.dlpack.from_dlpack(x.__dlpack__())
-    # numpy cannot export bfloat16.
-    bits = tf.experimental.dlpack.from_dlpack(x.view(np.int16).__dlpack__())
-    return tf.raw_ops.Bitcast(input=bits, type=tf.as_dtype(x.dtype))
 
 
 def cast(tensor: Any, dtype: Any) -> Any:

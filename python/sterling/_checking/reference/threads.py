@@ -7,7 +7,6 @@ thousands of small ops of a step, that waking and spinning is a large part of th
 import contextlib
 import ctypes
 import functools
-import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -27,7 +26,8 @@ _SET_LIMIT = "_ZN10tensorflow26SetPerThreadMaxParallelismEi"
 @contextlib.contextmanager
 def limited_for(op: str, tensors: Sequence[Any]) -> Iterator[None]:
     """Limits the kernels that this thread runs, where TensorFlow's library allows that."""
-    elements = sum(math.prod(x.shape.as_list()) for x in tensors if isinstance(x, tf.Tensor))
+    # To build a `shape` takes as long as a small kernel.
+    elements = sum(x._num_elements() for x in tensors if isinstance(x, tf.Tensor))
     set_limit = _limit_setter()
     set_limit(min(1 + elements // _share_of(op), _NO_LIMIT))
     try:

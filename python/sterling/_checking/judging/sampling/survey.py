@@ -15,6 +15,7 @@ from sterling._checking.graphs.nodes import Edge, Node, type_attribute
 from sterling._checking.judging.program_under_test import ProgramUnderTest
 from sterling._checking.judging.sampling.free_axes import Shape, Use, rule_of
 from sterling._checking.reference import kernels
+from sterling._checking.reference.tensors import array_of
 
 # The device holds the results of these ops at their greatest length, and cannot slice them.
 _PADS_ROWS = re.compile(
@@ -118,7 +119,7 @@ class Survey:
 @functools.lru_cache(maxsize=16)
 def _constants(graph: Graph) -> dict[Edge, Array]:
     nodes = (node for node in graph.nodes.values() if node.op == "Const")
-    return {(node.name, 0): kernels.array_of(kernels.run(node, [])[0]) for node in nodes}
+    return {(node.name, 0): array_of(kernels.run(node, [])[0]) for node in nodes}
 
 
 @functools.lru_cache(maxsize=16)
