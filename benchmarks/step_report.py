@@ -72,6 +72,7 @@ def chart(times: Times) -> str:
         "sterling": ("Sterling", "#0072b2"),
     }
     rows = {name: row for name, row in times.items() if name in PURE_KERAS + TENSORFLOW_ONLY}
+    sides = {side: look for side, look in sides.items() if any(side in x for x in rows.values())}
     decades = math.ceil(math.log10(max(max(row.values()) for row in rows.values())))
     left, width, top, pitch = 150, 540, 56, 22
     bottom = top + pitch * len(rows)
