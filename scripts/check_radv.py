@@ -46,6 +46,7 @@ def environment(radv: Path, device: str) -> dict[str, str]:
         "AMDGPU_GPU_ID": device,
         "STERLING_ENGINE": "vulkan",
         "STERLING_VULKAN_SELF_TEST": "0",
+        "STERLING_VULKAN_TILE_TIMING": "0",
     }
 
 

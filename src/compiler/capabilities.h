@@ -1,6 +1,7 @@
 // What the compiler knows about a device. An engine fills it in.
 #pragma once
 
+#include <array>
 #include <bitset>
 #include <cstdint>
 
@@ -25,6 +26,8 @@ struct MatrixUnits {
 // Products choose among this many tiles, which "kernels/tiling.cc" lists.
 inline constexpr int kRegisterTileKinds = 6;
 inline constexpr int kTileKinds = 10;
+// How long each tile took for the product of `timed_sizes`, or 0 if it has not been timed.
+using TileSeconds = std::array<double, kTileKinds>;
 
 // What the kernel generators need to know about a device.
 struct Capabilities {
@@ -64,6 +67,7 @@ struct Capabilities {
   bool overlaps_epilogue_loads = true;
   // Whether it has those to keep a panel of matrices through a loop, or to fetch a deeper one.
   bool holds_panels = true;
+  TileSeconds tile_seconds{};
 
   // Faster forms that an engine turns off if they fail its self-test.
   std::bitset<kTileKinds> retired_tiles;

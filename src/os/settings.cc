@@ -94,6 +94,8 @@ std::optional<bool> vulkan_matrix_units() { return flag("STERLING_VULKAN_MATRIX_
 
 std::optional<bool> vulkan_self_test() { return flag("STERLING_VULKAN_SELF_TEST"); }
 
+std::optional<bool> vulkan_tile_timing() { return flag("STERLING_VULKAN_TILE_TIMING"); }
+
 bool validates_vulkan() { return value_of("STERLING_VULKAN_VALIDATE") == "1"; }
 
 std::filesystem::path vulkan_dump_folder() { return path_of(value_of("STERLING_VULKAN_DUMP")); }

@@ -38,6 +38,8 @@ std::vector<size_t> vulkan_devices(size_t device_count);
 std::optional<bool> vulkan_matrix_units();
 // STERLING_VULKAN_SELF_TEST
 std::optional<bool> vulkan_self_test();
+// STERLING_VULKAN_TILE_TIMING
+std::optional<bool> vulkan_tile_timing();
 // STERLING_VULKAN_VALIDATE. Any value but 1 means off.
 bool validates_vulkan();
 // STERLING_VULKAN_DUMP

@@ -84,6 +84,7 @@ sterling_test(vulkan_tests
   vulkan/running_test.cc
   vulkan/specialiser_test.cc
   vulkan/subgroups_test.cc
+  vulkan/tile_timer_test.cc
   vulkan/watchdog_test.cc)
 target_link_libraries(vulkan_tests PRIVATE sterling_test_support sterling_vulkan)
 sterling_run(vulkan vulkan_tests *)

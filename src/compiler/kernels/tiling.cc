@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <optional>
 
 namespace sterling::compiler {
 namespace {
@@ -12,6 +13,7 @@ struct Candidate {
   double speed;  // of a core that is full of such tiles
   int groups_to_fill = 1;
   double overhead_in_depth = 16;
+  std::optional<int> kind = std::nullopt;
 };
 
 // Measured on an H200, whose driver gives each core about 64 KB of shared memory.
@@ -79,10 +81,11 @@ std::vector<Candidate> candidates_for(const Contraction& product, const Capabili
   const bool on_matrix_units = suits_matrix_units(product, device);
   const int worker_threads = on_matrix_units ? device.matrix_units.subgroup_size : 1;
   std::vector<Candidate> candidates;
-  const auto offer = [&](std::span<const Candidate> kinds, size_t kind) {
+  const auto offer = [&](std::span<const Candidate> kinds, int kind) {
     for (Candidate each : kinds) {
       each.tiling.worker_threads = worker_threads;
-      if (!device.retired_tiles[kind++] && fit_to_device(each.tiling, product.dtype, device))
+      each.kind = kind++;
+      if (!device.retired_tiles[*each.kind] && fit_to_device(each.tiling, product.dtype, device))
         candidates.push_back(each);
     }
   };
@@ -99,7 +102,7 @@ std::vector<Candidate> candidates_for(const Contraction& product, const Capabili
   return candidates;
 }
 
-double cost(const Candidate& candidate, const Ints& sizes, const Capabilities& device) {
+double cost_of_tiles(const Candidate& candidate, const Ints& sizes, const Capabilities& device) {
   const Tiling& tiling = candidate.tiling;
   const auto per_core = ceil_div<int64_t>(tiling.groups(sizes), device.cores);
   // The last few workgroups leave the core partly empty, so their latency is not hidden.
@@ -108,10 +111,34 @@ double cost(const Candidate& candidate, const Ints& sizes, const Capabilities& d
   const double tiles = static_cast<double>(per_core - rest) + static_cast<double>(rest) / fill;
   const auto depth = static_cast<double>(ceil_div(sizes[kDepth], tiling.splits));
   const double area = tiling.rows.size() * tiling.columns.size();
-  const double product = tiles * area * (depth + candidate.overhead_in_depth) / candidate.speed;
-  if (tiling.splits == 1) return product;
-  const auto partials = static_cast<double>(sizes.first(kDepth).product() * tiling.splits);
+  return tiles * area * (depth + candidate.overhead_in_depth) / candidate.speed;
+}
+
+double cost(const Candidate& candidate, const Ints& sizes, const Capabilities& device) {
+  const double product = cost_of_tiles(candidate, sizes, device);
+  const int64_t splits = candidate.tiling.splits;
+  if (splits == 1) return product;
+  const auto partials = static_cast<double>(sizes.first(kDepth).product() * splits);
   return product + kMergeLaunchCost + kPartialResultCost * partials / device.cores;
+}
+
+// Scales each tile's cost by its time on this device. Times vary, so they must not choose the
+// splits, which decide the order of the sums.
+Tiling fastest_as_timed(const Tiling& modelled, const std::vector<Candidate>& candidates,
+                        const Ints& sizes, const Capabilities& device) {
+  Tiling best = modelled;
+  double best_seconds = std::numeric_limits<double>::infinity();
+  for (Candidate candidate : candidates) {
+    const double timed = candidate.kind ? device.tile_seconds[*candidate.kind] : 0;
+    if (timed == 0) return modelled;
+    const double scale = timed / cost_of_tiles(candidate, timed_sizes(device), device);
+    candidate.tiling.splits = modelled.splits;
+    const double seconds = scale * cost_of_tiles(candidate, sizes, device);
+    if (seconds >= best_seconds) continue;
+    best_seconds = seconds;
+    best = candidate.tiling;
+  }
+  return best;
 }
 
 // An operand that runs along the depth loads whole cache lines only if the largest tile is twice as
@@ -163,6 +190,7 @@ Tiling choose_tiling(const Contraction& product, const Capabilities& device, boo
       best = tiling;
     }
   }
+  best = fastest_as_timed(best, candidates, product.sizes, device);
   if (gains_by_depth(product, best, device)) {
     best.depth *= 2;
     fit_to_device(best, product.dtype, device);
@@ -172,6 +200,17 @@ Tiling choose_tiling(const Contraction& product, const Capabilities& device, boo
   general.splits = best.splits;
   general.is_general = true;
   return general;
+}
+
+Ints timed_sizes(const Capabilities& device) { return {1, 1024, int64_t{128} * device.cores, 512}; }
+
+std::vector<int> tile_kinds(DType dtype, const Capabilities& device) {
+  std::vector<int> kinds;
+  for (const Candidate& each :
+       candidates_for({.dtype = dtype, .sizes = timed_sizes(device)}, device)) {
+    if (each.kind) kinds.push_back(*each.kind);
+  }
+  return kinds;
 }
 
 }  // namespace sterling::compiler

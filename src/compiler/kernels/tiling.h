@@ -39,4 +39,9 @@ struct Tiling {
 
 Tiling choose_tiling(const Contraction& product, const Capabilities& device, bool is_general);
 
+// The product on which an engine times the tiles: deep, and several of any tile for each core.
+Ints timed_sizes(const Capabilities& device);
+// The kinds of tile among which that product chooses.
+std::vector<int> tile_kinds(DType dtype, const Capabilities& device);
+
 }  // namespace sterling::compiler

@@ -30,6 +30,7 @@ sterling_library(sterling_vulkan STATIC
   spirv/module.cc
   spirv/printer.cc
   specialiser.cc
+  tile_timer.cc
   undo.cc
   vulkan_engine.cc)
 target_link_libraries(sterling_vulkan PUBLIC

@@ -10,6 +10,7 @@
 #include "engine/vulkan/first_use.h"
 #include "engine/vulkan/queue/transfers.h"
 #include "engine/vulkan/specialiser.h"
+#include "engine/vulkan/tile_timer.h"
 #include "ir/error.h"
 #include "os/settings.h"
 #include "passes/pipeline.h"
@@ -54,13 +55,16 @@ class VulkanEngine : public Engine {
   }
 
   std::unique_ptr<Executable> compile(const ir::Program& program) override {
-    const Standing& standing = first_use_.standing_for(program);
-    require_sound_primitives(program, standing.faults);
+    require_sound_primitives(program, first_use_.standing_for(program).faults);
+    const compiler::Capabilities device = capabilities_for(program);
     ir::Program prepared = after_passes(program);
     const compiler::Outlook outlook = policy_.outlook_of(program);
     if (!specialisation_ && outlook == compiler::Outlook::changing_shapes)
-      return specialiser_.compile(std::move(prepared), standing.capabilities);
-    return load(state_, plan_of(prepared, standing, outlook));
+      return specialiser_.compile(std::move(prepared), device);
+    const compiler::Plan plan = plan_of(prepared, device, outlook);
+    std::unique_ptr<Executable> executable = load(state_, plan);
+    tile_timer_.notice(plan, device);
+    return executable;
   }
 
   void require_support(const ir::Program& program) override {
@@ -71,7 +75,7 @@ class VulkanEngine : public Engine {
   std::string describe_kernels(const ir::Program& program) override {
     const ir::Program prepared = after_passes(program);
     return compiler::describe_stages(
-        prepared, plan_of(prepared, first_use_.standing_for(program), policy_.outlook_of(program)));
+        prepared, plan_of(prepared, capabilities_for(program), policy_.outlook_of(program)));
   }
 
   void synchronize() override {
@@ -84,6 +88,7 @@ class VulkanEngine : public Engine {
 
   void before_exit() override {
     specialiser_.stop();
+    tile_timer_.stop();
     synchronize();
   }
 
@@ -109,6 +114,10 @@ class VulkanEngine : public Engine {
   Queue& queue() const { return state_->queue; }
   const Adapter& adapter() const { return state_->device->adapter(); }
 
+  compiler::Capabilities capabilities_for(const ir::Program& program) {
+    return tile_timer_.with_times(first_use_.standing_for(program).capabilities);
+  }
+
   std::unique_ptr<Executable> compile_probe(const ir::Program& probe,
                                             const compiler::Capabilities& capabilities,
                                             compiler::Specialisation specialisation) const {
@@ -124,9 +133,9 @@ class VulkanEngine : public Engine {
                                           .fuses_attention = fuses_attention});
   }
 
-  compiler::Plan plan_of(const ir::Program& prepared, const Standing& standing,
+  compiler::Plan plan_of(const ir::Program& prepared, const compiler::Capabilities& device,
                          compiler::Outlook outlook) const {
-    return compiler::plan_program(prepared, standing.capabilities,
+    return compiler::plan_program(prepared, device,
                                   specialisation_.value_or(specialisation_for(outlook)));
   }
 
@@ -135,6 +144,7 @@ class VulkanEngine : public Engine {
   compiler::SpecialisationPolicy policy_;
   FirstUse first_use_{*this, adapter(), std::bind_front(&VulkanEngine::compile_probe, this)};
   Specialiser specialiser_{state_};
+  TileTimer tile_timer_{state_};
 };
 
 std::vector<Adapter> chosen_by_setting(const std::vector<Adapter>& usable) {

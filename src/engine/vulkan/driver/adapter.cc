@@ -170,6 +170,10 @@ std::string_view examine(Adapter& adapter) {
     adapter.submission_seconds = std::numeric_limits<double>::infinity();
   adapter.has_clock = limits.timestampComputeAndGraphics != 0;
   adapter.needs_self_test = os::settings::vulkan_self_test().value_or(!adapter.info.is_software);
+  if (adapter.has_clock && !adapter.info.is_software &&
+      os::settings::vulkan_tile_timing().value_or(!fits_the_cost_model(adapter.info.name))) {
+    adapter.seconds_before_timing_tiles = 15;
+  }
   const auto floats = properties_of<VkPhysicalDeviceVulkan12Properties>(
       adapter, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES);
   adapter.is_moltenvk = floats.driverID == VK_DRIVER_ID_MOLTENVK;

@@ -39,6 +39,8 @@ struct Adapter {
   double submission_seconds = 0.05;
   bool has_clock = false;
   bool needs_self_test = false;
+  // Long enough for a program's first steps to be over. Empty if the tiles are not to be timed.
+  std::optional<double> seconds_before_timing_tiles;
   // For tests: stands in for another driver, by changing each kernel before it is built.
   std::function<compiler::KernelProgram(const compiler::KernelProgram&)> miscompile;
 };

@@ -11,6 +11,10 @@ bool has_sound_matrix_units(const Make& make) {
   return true;
 }
 
+bool fits_the_cost_model(std::string_view device_name) {
+  return device_name.starts_with("NVIDIA H100") || device_name.starts_with("NVIDIA H200");
+}
+
 void fit_to_make(const Make& make, compiler::Capabilities& capabilities) {
   // Vulkan does not tell what a driver does by default. NVIDIA's has been seen to do both.
   capabilities.flushes_float32 = make.driver == VK_DRIVER_ID_NVIDIA_PROPRIETARY;

@@ -1,6 +1,8 @@
 // What Vulkan does not report about a GPU, but follows from who made it and its driver.
 #pragma once
 
+#include <string_view>
+
 #include "compiler/capabilities.h"
 #include "engine/vulkan/driver/instance.h"
 
@@ -21,6 +23,9 @@ struct Make {
 
 // False where a driver offers matrix units that are known to be wrong or slow.
 bool has_sound_matrix_units(const Make& make);
+
+// Whether it is a GPU on which the compiler's cost model for tiles was fitted.
+bool fits_the_cost_model(std::string_view device_name);
 
 // Sets what the device's arithmetic is known to do, and how large a tile its cores hold.
 void fit_to_make(const Make& make, compiler::Capabilities& capabilities);
