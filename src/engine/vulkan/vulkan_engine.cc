@@ -55,8 +55,9 @@ class VulkanEngine : public Engine {
   }
 
   std::unique_ptr<Executable> compile(const ir::Program& program) override {
-    require_sound_primitives(program, first_use_.standing_for(program).faults);
-    const compiler::Capabilities device = capabilities_for(program);
+    const Standing& standing = first_use_.standing_for(program);
+    require_sound_primitives(program, standing.faults);
+    const compiler::Capabilities device = tile_timer_.with_times(standing.capabilities);
     ir::Program prepared = after_passes(program);
     const compiler::Outlook outlook = policy_.outlook_of(program);
     if (!specialisation_ && outlook == compiler::Outlook::changing_shapes)
@@ -74,8 +75,10 @@ class VulkanEngine : public Engine {
 
   std::string describe_kernels(const ir::Program& program) override {
     const ir::Program prepared = after_passes(program);
-    return compiler::describe_stages(
-        prepared, plan_of(prepared, capabilities_for(program), policy_.outlook_of(program)));
+    const compiler::Capabilities device =
+        tile_timer_.with_times(first_use_.standing_for(program).capabilities);
+    return compiler::describe_stages(prepared,
+                                     plan_of(prepared, device, policy_.outlook_of(program)));
   }
 
   void synchronize() override {
@@ -113,10 +116,6 @@ class VulkanEngine : public Engine {
  private:
   Queue& queue() const { return state_->queue; }
   const Adapter& adapter() const { return state_->device->adapter(); }
-
-  compiler::Capabilities capabilities_for(const ir::Program& program) {
-    return tile_timer_.with_times(first_use_.standing_for(program).capabilities);
-  }
 
   std::unique_ptr<Executable> compile_probe(const ir::Program& probe,
                                             const compiler::Capabilities& capabilities,

@@ -142,8 +142,9 @@ def _input_gradient(op: str, arguments: Arguments) -> Any:
     is_slow = 0 < rows * columns <= _MOST_STACKED_PIXELS and count > 1
     if not (can_stack and is_slow and weights.shape.num_elements() >= _FEWEST_STACKED_WEIGHTS):
         return _kernel(op, arguments)
-    spaced = aligned_empty((count, rows + gap, columns, channels), array_of(gradient).dtype)
-    spaced[:, :rows], spaced[:, rows:] = array_of(gradient), 0
+    images = array_of(gradient)
+    spaced = aligned_empty((count, rows + gap, columns, channels), images.dtype)
+    spaced[:, :rows], spaced[:, rows:] = images, 0
     tall = {
         "out_backprop": tensor_of(spaced.reshape(1, -1, columns, channels)),
         "input_sizes": tf.constant([1, count * (sizes[1] + gap), *sizes[2:]]),
