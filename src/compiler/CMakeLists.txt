@@ -25,9 +25,10 @@ sterling_library(sterling_compiler STATIC
   kernel_ir/text.cc
   kernel_ir/trigonometry.cc
   kernels/attention/attention.cc
+  kernels/attention/constant_mask.cc
   kernels/attention/in_registers.cc
   kernels/attention/on_matrix_units.cc
-  kernels/attention/position_mask.cc
+  kernels/attention/totals.cc
   kernels/contraction.cc
   kernels/depthwise.cc
   kernels/expander.cc

@@ -1,6 +1,7 @@
 #include "ir/attention.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ir/tensor_ops.h"
 
@@ -13,6 +14,9 @@ Tensor product(const Tensor& a, const Tensor& b) {
 }
 
 Tensor transposed(const Tensor& x) { return transpose(x, {0, 2, 1}); }
+
+int64_t tiles_for(int64_t lines) { return ceil_div<int64_t>(lines, kAttentionTile); }
+int64_t spare_lines(int64_t lines) { return tiles_for(lines) * kAttentionTile - lines; }
 
 }  // namespace
 
@@ -32,15 +36,25 @@ Tensor totals_over_keys(Combiner combiner, const Tensor& weights) {
   return reduce(combiner, weights, {2});
 }
 
-Tensor tiles_with_any(const Tensor& weights) {
-  const auto down = ceil_div<int64_t>(weights.dim(1), kAttentionTile);
-  const auto across = ceil_div<int64_t>(weights.dim(2), kAttentionTile);
-  const Ints spare = {0, down * kAttentionTile - weights.dim(1),
-                      across * kAttentionTile - weights.dim(2)};
-  const Tensor padded = pad(weights, {0, 0, 0}, spare, scalar_like(weights, 0));
-  return reduce(Combiner::max,
-                reshape(padded, {weights.dim(0), down, kAttentionTile, across, kAttentionTile}),
-                {2, 4});
+Tensors softmax_totals(const Tensor& logits) {
+  const Tensor maximum = totals_over_keys(Combiner::max, logits);
+  const Tensor shifted = logits - reshape(maximum, logits.shape().with(2, 1));
+  return {maximum, totals_over_keys(Combiner::sum, exp(shifted))};
+}
+
+Tensor tile_maxima(const Tensor& weights) {
+  const Ints spare = {0, spare_lines(weights.dim(1)), spare_lines(weights.dim(2))};
+  const Tensor padded = pad(weights, {0, 0, 0}, spare, scalar_like(weights, -HUGE_VAL));
+  const Shape tiles = {weights.dim(0), tiles_for(weights.dim(1)), kAttentionTile,
+                       tiles_for(weights.dim(2)), kAttentionTile};
+  return reduce(Combiner::max, reshape(padded, tiles), {2, 4});
+}
+
+Tensor tile_minima_of_rows(const Tensor& rows) {
+  const Tensor padded =
+      pad(rows, {0, 0}, {0, spare_lines(rows.dim(1))}, scalar_like(rows, HUGE_VAL));
+  const Shape tiles = {rows.dim(0), tiles_for(rows.dim(1)), kAttentionTile};
+  return reduce(Combiner::min, reshape(padded, tiles), {2}, /*keep_dims=*/true);
 }
 
 Attention::Attention(const Program& body) {
@@ -53,8 +67,13 @@ Attention::Attention(const Program& body) {
     shape = body[weights].type.shape;
     if (node.prim == Prim::matmul) {
       sums.push_back({id, weights});
+    } else if (node.type.shape.rank() == 3) {
+      tile_maxima = {id, weights};
+    } else if (totals) {  // only `softmax_totals` gives a second
+      softmax = {*totals, {id, weights}};
+      totals.reset();
     } else {
-      (node.type.dtype == DType::boolean ? tile_flags : totals).push_back({id, weights});
+      totals = {id, weights};
     }
   }
   for (NodeId id = 0; id < body.size(); ++id) {

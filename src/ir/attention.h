@@ -6,12 +6,14 @@
 //   scores    matmul([b,q,depth], [b,depth,k]), of views of inputs. A gradient has two of them.
 //   weights   [b,q,k]: any element-wise work on the scores. Its other operands, such as masks, a
 //             bias or random bits, contain no anchor, and so can be computed where they are read.
-//   results   `sums_over_keys`, `sums_over_queries`, `totals_over_keys` or `tiles_with_any` of
-//             weights. A body has only one of the first three kinds.
+//   results   `sums_over_keys`, `sums_over_queries`, `totals_over_keys` or `softmax_totals` of
+//             weights. A body has only one of these kinds, and perhaps `tile_maxima` too.
 //
 // The loop's last operand, which the body does not read, is a bool: a scalar that is true, or a
 // value for each tile. Where it is false, all the tile's weights are zero, so it may be skipped.
 #pragma once
+
+#include <optional>
 
 #include "ir/builder.h"
 
@@ -30,8 +32,12 @@ Tensor sums_over_keys(const Tensor& weights, const Tensor& values);
 Tensor sums_over_queries(const Tensor& weights, const Tensor& values);
 // [b,q]
 Tensor totals_over_keys(Combiner combiner, const Tensor& weights);
-// A bool for each tile, from bool weights.
-Tensor tiles_with_any(const Tensor& weights);
+// Two of [b,q]: the greatest logit, and the sum of exp(logit - greatest). The logits are float32.
+Tensors softmax_totals(const Tensor& logits);
+// The greatest weight in each tile.
+Tensor tile_maxima(const Tensor& weights);
+// The least value among each tile's queries, from [b,q], as [b,tiles,1].
+Tensor tile_minima_of_rows(const Tensor& rows);
 
 // The parts of a body, by node.
 struct Attention {
@@ -40,13 +46,19 @@ struct Attention {
     NodeId weights;
   };
 
+  struct Softmax {
+    Result maximum;
+    Result total;
+  };
+
   explicit Attention(const Program& body);
 
   Shape shape;  // of the scores
   std::vector<NodeId> scores;
   std::vector<Result> sums;
-  std::vector<Result> totals;
-  std::vector<Result> tile_flags;
+  std::optional<Result> totals;
+  std::optional<Softmax> softmax;
+  std::optional<Result> tile_maxima;
   bool is_over_queries = false;
 };
 

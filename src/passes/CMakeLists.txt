@@ -3,7 +3,9 @@ sterling_library(sterling_passes STATIC
   attention/fusing.cc
   attention/layout.cc
   attention/masking.cc
+  attention/policy.cc
   attention/score_readers.cc
+  attention/softmax.cc
   float64_bits.cc
   guards.cc
   loop_analysis.cc

@@ -22,7 +22,8 @@ ir::Program run_pipeline(const ir::Program& program, const Target& target) {
   if (const std::optional<bool> wish =
           target.fuses_attention ? target.fuses_attention : os::settings::fused_attention();
       target.fuses_loops && wish.value_or(true)) {
-    result = with_fused_attention(std::move(result), /*at_any_size=*/wish.has_value());
+    result = with_fused_attention(std::move(result),
+                                  {wish.has_value(), target.cores, target.memory_bytes});
   }
   // This follows attention, which takes the sums over grouped heads as they were written.
   result = with_merged_reductions(std::move(result));

@@ -19,6 +19,9 @@ struct Target {
   bool skips_guarded_work = false;
   // Whether attention is fused at any size, or never. Unset, the setting or else the size decides.
   std::optional<bool> fuses_attention;
+  // The device's, or 0 if they are not known.
+  uint32_t cores = 0;
+  uint64_t memory_bytes = 0;
 };
 
 // Throws Unsupported if the target cannot run the program.

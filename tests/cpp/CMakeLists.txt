@@ -56,6 +56,7 @@ foreach(gpu radeon arc integrated)
 endforeach()
 
 sterling_test(compiler_tests
+  compiler/attention_policy_test.cc
   compiler/coarseness_test.cc
   compiler/kernel_ir_test.cc
   compiler/memory_test.cc

@@ -13,6 +13,9 @@ constexpr int64_t kThreads = kMaxGroupThreads;
 constexpr int64_t kMaxIterations = 1024;
 // A second pass costs about as much as this many iterations.
 constexpr int64_t kIterationsWorthSplitting = 48;
+// Sums of columns this deep and this large gain more by reading long runs than a second pass costs.
+constexpr int64_t kDepthForWideRuns = 512;
+constexpr int64_t kElementsForWideRuns = 1'000'000;
 constexpr int64_t kMostIterationsAtOnce = 12;
 // With more loads in flight than this, a thread of a Radeon spills registers.
 constexpr int kMostLoadsAtOnce = 24;
@@ -44,7 +47,10 @@ struct Geometry {
                                : int64_t{device.cores} * (device.is_software ? 16 : 1024);
     // Neighbouring threads should read neighbouring memory.
     const int64_t fewest = reduction.along_rows && depth > 8 && !device.is_software ? 8 : 1;
-    const int64_t side_by_side = depth > 64 * kIterationsWorthSplitting ? 32 : 4;
+    const bool repays_splits =
+        depth > 64 * kIterationsWorthSplitting ||
+        (depth >= kDepthForWideRuns && reduction.outputs * depth >= kElementsForWideRuns);
+    const int64_t side_by_side = repays_splits ? 32 : 4;
     const int64_t most = reduction.along_rows
                              ? kThreads
                              : kThreads / std::min(power_of_two_from(teams), side_by_side);

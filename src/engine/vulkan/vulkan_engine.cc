@@ -126,10 +126,13 @@ class VulkanEngine : public Engine {
 
   ir::Program after_passes(const ir::Program& program,
                            std::optional<bool> fuses_attention = std::nullopt) const {
-    return passes::run_pipeline(program, {.has_float64 = adapter().capabilities.has_float64,
+    const compiler::Capabilities& device = adapter().capabilities;
+    return passes::run_pipeline(program, {.has_float64 = device.has_float64,
                                           .fuses_loops = true,
                                           .skips_guarded_work = info().skips_guarded_work,
-                                          .fuses_attention = fuses_attention});
+                                          .fuses_attention = fuses_attention,
+                                          .cores = device.cores,
+                                          .memory_bytes = device.memory_bytes});
   }
 
   compiler::Plan plan_of(const ir::Program& prepared, const compiler::Capabilities& device,

@@ -9,6 +9,7 @@
 #include "ir/tensor_ops.h"
 #include "passes/attention/body.h"
 #include "passes/attention/masking.h"
+#include "passes/attention/softmax.h"
 
 namespace sterling::passes {
 namespace {
@@ -19,28 +20,10 @@ using ir::Prim;
 using ir::Tensor;
 using ir::Tensors;
 
-// Computing the scores again takes longer than storing them, so it has to save much memory. They
-// must be many times as large as their operands, or else very many.
-constexpr int64_t kFewestScores = int64_t{1} << 21;
-constexpr int64_t kVeryManyScores = int64_t{1} << 26;
-// A workgroup takes a whole row or column of tiles, so fewer would leave most of a GPU idle.
-constexpr int64_t kFewestWorkgroups = 16;
 // The sums of two products of this width are as many as a thread's registers hold.
 constexpr int64_t kMostSharedWidth = 128;
 // With fewer tiles along the keys, few are wholly masked, and the test for them is wasted.
 constexpr int64_t kFewestTilesToSkip = 3;
-
-bool is_worth_fusing(const ir::Program& program, const Node& product) {
-  const Shape& shape = product.type.shape;
-  const int64_t rows = shape[shape.rank() - 2];
-  const int64_t columns = shape.back();
-  const int64_t depth = program[product.operands[0]].type.shape.back();
-  const int64_t lines = shape.product() / std::max(rows, columns);
-  const int64_t least_ratio = shape.product() >= kVeryManyScores ? 2 : 8;
-  return shape.product() >= kFewestScores &&
-         rows * columns >= least_ratio * (rows + columns) * depth &&
-         lines >= kFewestWorkgroups * ir::kAttentionTile;
-}
 
 Tensor is_all_finite(const Tensor& x) { return reduce_all(ir::Combiner::min, abs(x) < HUGE_VAL); }
 
@@ -48,7 +31,10 @@ Tensor is_all_finite(const Tensor& x) { return reduce_all(ir::Combiner::min, abs
 class Fusing {
  public:
   Fusing(const ir::Program& program, ScoreReaders readers)
-      : program_(program), readers_(std::move(readers)), values_(program.size()) {
+      : program_(program),
+        readers_(std::move(readers)),
+        softmax_(find_softmax(program, readers_)),
+        values_(program.size()) {
     const int64_t keys = count_of(readers_.weights.begin()->second[2]);
     if (keys >= kFewestTilesToSkip * ir::kAttentionTile) masking_ = find_masking(program, readers_);
   }
@@ -60,7 +46,10 @@ class Fusing {
     for (const Consumer& consumer : readers_.consumers) groups[consumer.node] = {&consumer};
     for (NodeId id : order_with_shared_composite(groups)) {
       const Node& node = program_[id];
-      if (const auto group = groups.find(id); group != groups.end()) {
+      if (softmax_ && id == softmax_->total->node) continue;  // it came with the maximum
+      if (softmax_ && id == softmax_->maximum->node) {
+        add_softmax_totals();
+      } else if (const auto group = groups.find(id); group != groups.end()) {
         add_composite(group->second);
       } else if (node.prim == Prim::input) {
         values_[id] = inputs[node.as<ir::Index>().value];
@@ -117,22 +106,43 @@ class Fusing {
     const bool finds_tiles = masking_ && group[0]->node == masking_->total;
     if (finds_tiles) {
       const NodeId id = masking_->exponent;
-      results.push_back(
-          tiles_with_any(~(body.weights(id, readers_.weights.at(id)) < kVanishingExponent)));
+      results.push_back(tile_maxima(cast(body.weights(id, readers_.weights.at(id)), DType::f32)));
     }
+    results = finish(body, group, results);
+    if (finds_tiles) note_greatest_exponents(results.back());
+  }
 
+  void add_softmax_totals() {
+    AttentionBody body(program_);
+    const NodeId id = softmax_->maximum->weights;
+    const Tensor logits = body.weights(id, readers_.weights.at(id));
+    Tensors results = softmax_totals(logits);
+    const bool finds_tiles = masking_ && softmax_->total->node == masking_->total;
+    if (finds_tiles) results.push_back(tile_maxima(logits));
+    results = finish(body, {softmax_->maximum, softmax_->total}, results);
+    // The kernel knows a row's maximum only at its end, so this is a bound on a tile's exponents.
+    if (finds_tiles) note_greatest_exponents(results.back() - tile_minima_of_rows(results[0]));
+  }
+
+  void note_greatest_exponents(const Tensor& by_tile) {
+    unmasked_tiles_ = ~(by_tile < kVanishingExponent);
+  }
+
+  // Adds the composite, whose first results are the group's. Gives all as values of the program.
+  Tensors finish(AttentionBody& body, const Group& group, const Tensors& results) {
     Tensors operands = values_of(body.reads());
     operands.push_back(tiles_needed(group, body.factors()));
     body.builder().input(operands.back().type());
     const ir::Loop loop{.body = std::make_shared<ir::Program>(body.builder().finish(results)),
                         .count = 1,
                         .kind = ir::Loop::Kind::attention};
-    const Tensors rows = add_loop(builder_, loop, operands);
+    Tensors values = add_loop(builder_, loop, operands);
+    for (size_t i = 0; i < values.size(); ++i) values[i] = reshape(values[i], results[i].shape());
     for (size_t i = 0; i < group.size(); ++i) {
       const NodeId id = group[i]->node;
-      values_[id] = restored(rows[i], group[i]->result, program_[id].type.shape);
+      values_[id] = restored(values[i], group[i]->result, program_[id].type.shape);
     }
-    if (finds_tiles) unmasked_tiles_ = reshape(rows.back(), results.back().shape());
+    return values;
   }
 
   // Zero times infinity is NaN, so nothing is skipped while any factor is not finite.
@@ -152,6 +162,7 @@ class Fusing {
 
   const ir::Program& program_;
   ScoreReaders readers_;
+  std::optional<Softmax> softmax_;
   std::optional<Masking> masking_;
   ir::Builder builder_;
   Tensors values_;
@@ -160,10 +171,10 @@ class Fusing {
 
 }  // namespace
 
-ir::Program with_fused_attention(ir::Program program, bool at_any_size) {
+ir::Program with_fused_attention(ir::Program program, const AttentionPolicy& policy) {
   for (NodeId id = 0; id < program.size(); ++id) {
     if (!can_be_scores(program, program[id])) continue;
-    if (!at_any_size && !is_worth_fusing(program, program[id])) continue;
+    if (!policy.is_worth_fusing(program, program[id])) continue;
     if (std::optional<ScoreReaders> readers = find_score_readers(program, id)) {
       program = Fusing(program, std::move(*readers)).run();
       id = -1;  // the nodes have new numbers
@@ -172,7 +183,7 @@ ir::Program with_fused_attention(ir::Program program, bool at_any_size) {
   for (Node& node : program.nodes) {
     if (!is_loop_of(ir::Loop::Kind::counted, node)) continue;
     auto& loop = std::get<ir::Loop>(node.attributes);
-    loop.body = std::make_shared<ir::Program>(with_fused_attention(*loop.body, at_any_size));
+    loop.body = std::make_shared<ir::Program>(with_fused_attention(*loop.body, policy));
   }
   return program;
 }

@@ -1,9 +1,9 @@
 // Finds which consumers may skip the tiles that a mask has emptied.
 //
-// The mask itself is never looked at. The softmax's sum notes the tiles in which every exponential
-// is zero, and a later consumer skips those if zeros there make its own weights zero. So causal,
-// padding and window masks are all alike, and a row that is wholly masked, whose exponentials are
-// not zero, gets the same result as without skipping.
+// The mask itself is never looked at. The softmax's sum also finds each tile's greatest
+// exponent. A later consumer skips the tiles in which every exponential is zero, if zeros there
+// make its own weights zero. So causal, padding and window masks are all alike, and a row that is
+// wholly masked, whose exponentials are not zero, gets the same result as without skipping.
 #pragma once
 
 #include <set>

@@ -30,17 +30,31 @@ class Search {
         return std::nullopt;
       }
     }
-    const auto products = std::count_if(found_.consumers.begin(), found_.consumers.end(),
-                                        [](const Consumer& each) { return each.values; });
-    const bool has_softmax =
-        products < std::ssize(found_.consumers) &&
-        std::any_of(found_.weights.begin(), found_.weights.end(),
-                    [&](const auto& each) { return program_[each.first].prim == Prim::exp; });
-    if (!has_softmax || products == 0 || !may_store(program_.outputs)) return std::nullopt;
+    const auto is_product = [](const Consumer& each) { return each.values.has_value(); };
+    const auto is_softmax_total = [&](const Consumer& each) {
+      return !each.values && is_exponential(each.weights);
+    };
+    if (std::ranges::none_of(found_.consumers, is_product) ||
+        std::ranges::none_of(found_.consumers, is_softmax_total) || !may_store(program_.outputs)) {
+      return std::nullopt;
+    }
     return std::move(found_);
   }
 
  private:
+  // Whether the weights are exponentials, perhaps scaled or masked. An activation such as GELU also
+  // has an exponential, but further work on the scores follows it.
+  bool is_exponential(NodeId id) const {
+    const Node& node = program_[id];
+    if (node.prim == Prim::exp) return true;
+    const bool passes_on = node.prim == Prim::cast || node.prim == Prim::mul ||
+                           node.prim == Prim::div || node.prim == Prim::select ||
+                           is_strided_view(node.prim);
+    const auto is_weights = [&](NodeId operand) { return found_.weights.contains(operand); };
+    return passes_on && std::ranges::count_if(node.operands, is_weights) == 1 &&
+           is_exponential(*std::ranges::find_if(node.operands, is_weights));
+  }
+
   // For a node that reads weights and has as many elements.
   std::optional<Layout> layout_of(const Node& node) const {
     if (node.prim == Prim::reshape) return found_.weights.at(node.operands[0]);

@@ -34,7 +34,7 @@ inline bool has_kernel_type(const ir::Node& node) {
 // Whether the node is a product that a kernel can compute again for each tile.
 bool can_be_scores(const ir::Program& program, const ir::Node& node);
 
-// Gives nothing unless there is an exponential, a reduction and a product, or if the scores would
+// Gives nothing unless there is a reduction of exponentials and a product, or if the scores would
 // have to be stored for some other reader anyway.
 std::optional<ScoreReaders> find_score_readers(const ir::Program& program, ir::NodeId product);
 

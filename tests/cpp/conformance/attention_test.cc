@@ -1,5 +1,6 @@
 #include "support/attention.h"
 
+#include <array>
 #include <cmath>
 #include <cstdlib>
 
@@ -42,7 +43,7 @@ AttentionInputs inputs_of(const std::function<Tensor(Literal)>& input, Random& r
 }
 
 void expect_no_scores(const ir::Program& program, const Sizes& sizes) {
-  const ir::Program fused = passes::with_fused_attention(program, /*at_any_size=*/true);
+  const ir::Program fused = passes::with_fused_attention(program, {.fuses_any_size = true});
   for (const ir::Node& node : fused.nodes) {
     if (node.prim != ir::Prim::matmul) continue;
     ADD_FAILURE() << "a product is left, of " << sizes.queries << " by " << sizes.keys;
@@ -93,6 +94,67 @@ TEST_P(Conformance, AttentionInABand) {
                      iota(builder(), DType::i32, sizes.keys, 1, 2);
   in.masked = [&](const Tensor& scores) { return select((lag < 0) | (lag > 9), -3, scores); };
   check(finish(attention_and_gradients(in)));
+}
+
+// Each row of the bias gives the running maximum another course.
+TEST_P(Conformance, AttentionWhateverTheOrderOfItsLogits) {
+  const AlwaysFused always;
+  const Sizes sizes{1, 9, 261, 4, 4};
+  Literal bias({DType::f32, {sizes.queries, sizes.keys}});
+  for (int64_t key = 0; key < sizes.keys; ++key) {
+    const auto place = static_cast<double>(key);
+    const std::array by_query = {place / 8,
+                                 -place / 8,
+                                 key == 260 ? 200. : 0.,
+                                 key < 200 ? -HUGE_VAL : 0.,
+                                 key == 70 ? 0. : -HUGE_VAL,
+                                 -HUGE_VAL,
+                                 key == 70 ? HUGE_VAL : 0.,
+                                 key == 70 ? std::nan("") : 0.,
+                                 key < 130 ? -3e38 : 3e38};
+    for (int64_t query = 0; query < sizes.queries; ++query)
+      bias.set_real(query * sizes.keys + key, by_query.at(query));
+  }
+  AttentionInputs in =
+      inputs_of([&](Literal x) { return input(std::move(x)); }, random(), DType::f32, sizes);
+  in.masked = [&](const Tensor& scores) { return scores + input(bias); };
+  check(finish({attention_and_gradients(in)[0]}));
+}
+
+// One head's first three tiles are padding, and all of the other's.
+TEST_P(Conformance, AttentionCountsTheKeysThatItSkips) {
+  const AlwaysFused always;
+  const Sizes sizes{2, 5, 203, 4, 4};
+  for (const auto& [dtype, filling] : {std::pair{DType::f32, 2.0}, std::pair{DType::f32, -HUGE_VAL},
+                                       std::pair{DType::f16, -1.0}}) {
+    AttentionInputs in =
+        inputs_of([&](Literal x) { return input(std::move(x)); }, random(), dtype, sizes);
+    Literal is_shown({DType::boolean, {1, sizes.heads, 1, sizes.keys}});
+    for (int64_t key = 195; key < sizes.keys; ++key) is_shown.set_bits(key, 1);
+    const Tensor hidden = input(Literal::of_real(dtype, filling));
+    in.masked = [&](const Tensor& scores) { return select(input(is_shown), scores, hidden); };
+    check(finish({attention_and_gradients(in)[0]}));
+  }
+}
+
+// The softmax's totals share a composite, and tell the other four which tiles they need.
+TEST_P(Conformance, CausalAttentionNeedsOnlyItsLowerTiles) {
+  AttentionInputs in = inputs_of([&](Literal x) { return input(std::move(x)); }, random(),
+                                 DType::f32, {1, 200, 200, 4, 4});
+  in.masked = causally_masked;
+  Sample sample = finish(attention_and_gradients(in));
+  ir::Program fused = passes::with_fused_attention(sample.program, {.fuses_any_size = true});
+  std::vector<ir::NodeId> tiles_needed;
+  for (const ir::Node& node : fused.nodes) {
+    if (is_loop_of(ir::Loop::Kind::attention, node)) tiles_needed.push_back(node.operands.back());
+  }
+  ASSERT_EQ(tiles_needed.size(), 5);
+  fused.outputs = {tiles_needed[1]};
+  sample.program = fused;
+  const Literal is_needed = run(sample).value()[0];
+  ASSERT_EQ(is_needed.size(), 16);
+  for (int tile = 0; tile < 16; ++tile)
+    EXPECT_EQ(is_needed.bits(tile) != 0, tile % 4 <= tile / 4) << tile;
 }
 
 TEST_P(Conformance, AttentionInHalfTypes) {

@@ -2,8 +2,8 @@
 
 #include "compiler/fusion/coarseness.h"
 #include "compiler/kernels/anchors.h"
-#include "compiler/kernels/attention/position_mask.h"
-#include "compiler/kernels/attention/tile_products.h"
+#include "compiler/kernels/attention/constant_mask.h"
+#include "compiler/kernels/attention/totals.h"
 #include "ir/error.h"
 
 namespace sterling::compiler {
@@ -35,92 +35,19 @@ struct Composite {
   Expander& expander;
   AttentionProducts products;
   std::optional<Array> tiles_needed;
-  std::optional<PositionMask> mask;  // for the passes that come before those tiles are known
+  std::optional<ConstantMask> mask;  // for the softmax, which comes before those tiles are known
 
   int64_t tiles(int group) const { return ceil_div<int64_t>(parts.shape[group], kAttentionTile); }
   Sink sink(NodeId result) const { return expander.sink(schedule.fusion_of[result]); }
-};
 
-// Combines each query's weights. A thread keeps a total for each of its four queries.
-class RowTotal {
- public:
-  RowTotal(Kernel& kernel, const Composite& composite, const Result& result)
-      : kernel_(kernel),
-        composite_(composite),
-        node_(result.node),
-        combiner_(composite.body[node_].as<ir::Reduction>().combiner),
-        identity_(constant_of(kernel, identity_of(combiner_, composite.body[node_].type.dtype))) {
-    while (totals_.size() < kLanes) totals_.emplace_back(identity_);
-  }
-
-  Scalar identity() const { return identity_; }
-
-  void add(const Quads& weights) const {
-    for (int query = 0; query < kLanes; ++query) {
-      const Scalars& x = weights[query];
-      const Scalar part =
-          combine(combiner_, combine(combiner_, x[0], x[1]), combine(combiner_, x[2], x[3]));
-      totals_[query].set(combine(combiner_, totals_[query].get(), part));
+  // The guard for the tiles that reach past the scores.
+  Ref inside(FusedExpression& expression) const {
+    Ref guard;
+    for (int group : {kRow, kColumn}) {
+      if (parts.shape[group] % kAttentionTile != 0) guard = expression.inside(group, guard);
     }
+    return guard;
   }
-
-  // One thread for each query combines the totals of those that share it.
-  void write(const Scalars& corner) const {
-    const int workers = kAttentionSide.workers;
-    const SharedArray shared(kernel_, DType::f32, 1, kAttentionTile * workers);
-    const auto [queries, keys] = workers_of(kernel_.thread(), kAttentionTiling);
-    for (int query = 0; query < kLanes; ++query)
-      shared.set(keys * kAttentionTile + queries * kLanes + query, {totals_[query].get()});
-    kernel_.barrier();
-    const Shape rows = composite_.parts.shape.first(2);
-    const Scalar query = corner[kRow] + kernel_.thread();
-    kernel_.when((kernel_.thread() < kAttentionTile) & (query < kernel_.uniform(rows[kRow])), [&] {
-      Scalar total = shared.get(kernel_.thread())[0];
-      for (int worker = 1; worker < workers; ++worker)
-        total =
-            combine(combiner_, total, shared.get(kernel_.thread() + worker * kAttentionTile)[0]);
-      FusedExpression expression(kernel_, rows);
-      const Affine index =
-          Affine::count(kBatch, rows[kBatch]) * rows[kRow] + Affine::count(kRow, rows[kRow]);
-      composite_.sink(node_)(expression, {expression.parameter()}, index, {});
-      Instance(expression, {corner[kBatch], query}, {{total}}).run_stores();
-    });
-  }
-
- private:
-  Kernel& kernel_;
-  const Composite& composite_;
-  NodeId node_;
-  ir::Combiner combiner_;
-  Scalar identity_;
-  std::vector<Variable> totals_;
-};
-
-// Tells all threads whether any of a tile's bool weights is true. Threads that find one put the
-// tile's number in a shared word, which therefore needs no clearing between tiles. Successive
-// tiles use different words, so that a thread that is ahead cannot overwrite what others still
-// read.
-class AnyInTile {
- public:
-  explicit AnyInTile(Kernel& kernel) : kernel_(kernel), latest_(kernel, DType::u32, 1, 2) {
-    kernel.when(kernel.thread() < 2,
-                [&] { latest_.set(kernel.thread(), {kernel.u32(UINT32_MAX)}); });
-    kernel.barrier();
-  }
-
-  Scalar operator()(const Quads& weights, Scalar tile) const {
-    Scalar any = weights[0][0];
-    for (const Scalars& quad : weights) {
-      for (Scalar weight : quad) any = any | weight;
-    }
-    kernel_.when(any, [&] { latest_.set(tile % 2, {tile}); });
-    kernel_.barrier();
-    return equal(latest_.get(tile % 2)[0], tile);
-  }
-
- private:
-  Kernel& kernel_;
-  SharedArray latest_;
 };
 
 // The counts of a thread's first score for one of its four queries.
@@ -129,48 +56,53 @@ Scalars counts_of_quad(Kernel& kernel, const Scalars& corner, int query) {
   return {corner[kBatch], corner[kRow] + queries * kLanes + query, corner[kColumn] + keys * kLanes};
 }
 
-// Leaves out the product of a tile that the composite's mask hides wholly.
-class MaskedScores {
+// Tells all threads whether the composite's mask shows any of a tile. Threads that find a score put
+// the tile's number in a shared word, which therefore needs no clearing between tiles. Successive
+// tiles use different words, so that a thread that is ahead cannot overwrite what others still
+// read.
+class MaskTest {
  public:
-  MaskedScores(Kernel& kernel, const Composite& composite)
-      : kernel_(kernel), expression_(kernel, composite.parts.shape, kColumn, kLanes), any_(kernel) {
-    const auto [condition, hides_where_true] = *composite.mask;
-    const Ref guard = expression_.inside(kColumn, expression_.inside(kRow));
+  MaskTest(Kernel& kernel, const Composite& composite)
+      : kernel_(kernel),
+        expression_(kernel, composite.parts.shape, kColumn, kLanes),
+        latest_(kernel, DType::u32, 1, 2) {
+    const auto [condition, hides_where_true, filling] = *composite.mask;
+    const Ref guard = composite.inside(expression_);
     const Affine index = matrix_index(composite.parts.shape, kRow, kColumn);
-    is_shown_ = expression_.map(
-        {composite.expander.source(condition)(expression_, index, guard), guard},
-        [hides = hides_where_true](const Scalars& x) { return (hides ? ~x[0] : x[0]) & x[1]; });
+    const Ref is_shown = expression_.map(
+        {composite.expander.source(condition)(expression_, index, guard)},
+        [hides = hides_where_true](const Scalars& x) { return hides ? ~x[0] : x[0]; });
+    is_shown_ = expression_.choose(guard, is_shown,
+                                   expression_.constant(kernel.constant_bits(DType::boolean, 0)));
+
+    FusedExpression single(kernel, {1});
+    const Ref value = composite.expander.source(filling)(single, 0, {});
+    filling_ = Instance(single, {kernel.u32(0)}).lanes(value)[0];
+
+    kernel.when(kernel.thread() < 2,
+                [&] { latest_.set(kernel.thread(), {kernel.u32(UINT32_MAX)}); });
+    kernel.barrier();
   }
 
-  Quads scores(TileProducts& products, const Scalars& corner, Scalar tile) {
-    Quads shown;
+  Scalar filling() const { return filling_; }
+
+  Scalar shows_any(const Scalars& corner, Scalar tile) {
+    Scalar any = kernel_.constant_bits(DType::boolean, 0);
     for (int query = 0; query < kLanes; ++query) {
       Instance instance(expression_, counts_of_quad(kernel_, corner, query));
-      shown.push_back(instance.lanes(is_shown_));
+      for (Scalar is_shown : instance.lanes(is_shown_)) any = any | is_shown;
     }
-    std::vector<Variable> held;
-    while (held.size() < size_t{kLanes} * kLanes)
-      held.emplace_back(kernel_.constant_bits(DType::f32, 0));
-    kernel_.when(any_(shown, tile), [&] {
-      const Quads computed = products.scores(corner)[0];
-      for (size_t i = 0; i < held.size(); ++i) held[i].set(computed[i / kLanes][i % kLanes]);
-    });
-    Quads quads(kLanes);
-    for (size_t i = 0; i < held.size(); ++i) quads[i / kLanes].push_back(held[i].get());
-    return quads;
+    kernel_.when(any, [&] { latest_.set(tile % 2, {tile}); });
+    kernel_.barrier();
+    return equal(latest_.get(tile % 2)[0], tile);
   }
 
  private:
   Kernel& kernel_;
   FusedExpression expression_;
-  AnyInTile any_;
+  SharedArray latest_;
   Ref is_shown_;
-};
-
-// One value for each tile: whether any of its elements is true.
-struct TileFlag {
-  AnyInTile any;
-  Array array;
+  Scalar filling_;
 };
 
 class AttentionKernel {
@@ -180,24 +112,30 @@ class AttentionKernel {
         composite_(composite),
         products_(products_on_matrix_units(kernel, composite.products)),
         expression_(kernel, composite.parts.shape, kColumn, kLanes),
-        index_(matrix_index(composite.parts.shape, kRow, kColumn)) {
+        index_(matrix_index(composite.parts.shape, kRow, kColumn)),
+        guard_(composite.inside(expression_)) {
     if (!products_) products_ = products_in_registers(kernel, composite.products);
-    if (composite.mask) masked_.emplace(kernel, composite);
-    for (int group : {kRow, kColumn}) {
-      if (composite.parts.shape[group] % kAttentionTile != 0)
-        guard_ = expression_.inside(group, guard_);
-    }
     Refs scores(composite.parts.scores.size());
     for (Ref& parameter : scores) parameter = expression_.parameter();
     composite.expander.provide(kScoresFusion, expression_, scores, index_, guard_);
 
-    for (const Result& result : composite.parts.totals)
-      add_weights(result, totals_.emplace_back(kernel, composite, result).identity());
-    for (const Result& result : composite.parts.tile_flags) {
-      flags_.push_back({AnyInTile(kernel), composite.expander.array_of(result.node)});
-      add_weights(result, kernel.constant_bits(DType::boolean, 0));
+    const ir::Attention& parts = composite.parts;
+    const Shape rows = parts.shape.first(2);
+    if (parts.totals) {
+      add_weights_to_combine(*parts.totals);
+      totals_.emplace(kernel, rows, combiner_of(*parts.totals), composite.sink(parts.totals->node));
     }
-    for (const Result& result : composite.parts.sums)
+    if (parts.softmax) {
+      const auto& [maximum, total] = *parts.softmax;
+      add_weights_to_combine(maximum);
+      softmax_.emplace(kernel, rows, composite.expander.is_coarse(total.weights),
+                       composite.sink(maximum.node), composite.sink(total.node));
+    }
+    if (parts.tile_maxima) {
+      add_weights_to_combine(*parts.tile_maxima);
+      tile_maxima_.emplace(kernel, composite.expander.array_of(parts.tile_maxima->node));
+    }
+    for (const Result& result : parts.sums)
       add_weights(result, kernel.constant_bits(DType::f32, 0));
   }
 
@@ -208,31 +146,63 @@ class AttentionKernel {
     corner[kBatch] = owned_tiles.quotient(share);
     corner[composite_.products.owned()] = owned_tiles.remainder(share) * kAttentionTile;
     products_->begin(corner);
-    const Scalar end = kernel_.uniform(composite_.parts.shape[composite_.products.walked()]);
-    kernel_.loop(kernel_.u32(0), end, kernel_.u32(kAttentionTile), [&](Scalar start) {
-      corner[composite_.products.walked()] = start;
-      const Scalar row =
-          corner[kBatch] * kernel_.uniform(composite_.tiles(kRow)) + corner[kRow] / kAttentionTile;
-      const Scalar number =
-          row * kernel_.uniform(composite_.tiles(kColumn)) + corner[kColumn] / kAttentionTile;
-      if (!composite_.tiles_needed) return add_tile(corner, number);
-      kernel_.when(kernel_.read(*composite_.tiles_needed, number),
-                   [&] { add_tile(corner, number); });
-    });
-    for (const RowTotal& total : totals_) total.write(corner);
+    if (composite_.mask) {
+      add_shown_tiles(corner);
+    } else {
+      for_each_tile(corner, [&](const Scalars& at, Scalar number) {
+        if (!composite_.tiles_needed) return add_tile(at, number);
+        kernel_.when(kernel_.read(*composite_.tiles_needed, number), [&] { add_tile(at, number); });
+      });
+    }
+    if (totals_) totals_->write(TotalsOverKeys::make_exchange(kernel_), corner);
+    if (softmax_) softmax_->write(corner);
     for (size_t i = 0; i < composite_.parts.sums.size(); ++i) products_->write_sum(i);
   }
 
  private:
+  ir::Combiner combiner_of(const Result& result) const {
+    return composite_.body[result.node].as<ir::Reduction>().combiner;
+  }
+
+  void add_weights_to_combine(const Result& result) {
+    add_weights(result, constant_of(kernel_, identity_of(combiner_of(result), DType::f32)));
+  }
+
   void add_weights(const Result& result, Scalar outside) {
     const Ref weight = composite_.expander.source(result.weights)(expression_, index_, guard_);
     weights_.push_back(expression_.choose(guard_, weight, expression_.constant(outside)));
   }
 
+  // `visit` is given each tile's corner, and its number among all tiles.
+  void for_each_tile(Scalars corner, const std::function<void(const Scalars&, Scalar)>& visit) {
+    const Scalar end = kernel_.uniform(composite_.parts.shape[composite_.products.walked()]);
+    kernel_.loop(kernel_.u32(0), end, kernel_.u32(kAttentionTile), [&](Scalar start) {
+      corner[composite_.products.walked()] = start;
+      const Scalar row =
+          corner[kBatch] * kernel_.uniform(composite_.tiles(kRow)) + corner[kRow] / kAttentionTile;
+      visit(corner,
+            row * kernel_.uniform(composite_.tiles(kColumn)) + corner[kColumn] / kAttentionTile);
+    });
+  }
+
+  // The keys of the hidden tiles are only counted, and join the softmax together at the end.
+  void add_shown_tiles(const Scalars& corner) {
+    MaskTest mask(kernel_, composite_);
+    const Scalar keys = kernel_.uniform(composite_.parts.shape[kColumn]);
+    const Variable hidden_keys(kernel_.u32(0));
+    for_each_tile(corner, [&](const Scalars& at, Scalar number) {
+      const Scalar is_shown = mask.shows_any(at, number);
+      kernel_.when(is_shown, [&] { add_tile(at, number); });
+      kernel_.when(~is_shown, [&] {
+        hidden_keys.set(hidden_keys.get() + lesser(keys - at[kColumn], kAttentionTile));
+        if (tile_maxima_) tile_maxima_->write_known(mask.filling(), number);
+      });
+    });
+    softmax_->add_alike(mask.filling(), hidden_keys.get());
+  }
+
   void add_tile(const Scalars& corner, Scalar number) {
-    const std::vector<Quads> scores =
-        masked_ ? std::vector<Quads>{masked_->scores(*products_, corner, number)}
-                : products_->scores(corner);
+    const std::vector<Quads> scores = products_->scores(corner);
     std::vector<Quads> weights(weights_.size());
     for (int query = 0; query < kLanes; ++query) {
       std::vector<Scalars> parameters;
@@ -242,11 +212,9 @@ class AttentionKernel {
     }
 
     auto next = weights.begin();
-    for (const RowTotal& total : totals_) total.add(*next++);
-    for (const TileFlag& flag : flags_) {
-      const Scalar any = flag.any(*next++, number);
-      kernel_.when(equal(kernel_.thread(), 0), [&] { kernel_.write(flag.array, number, {any}); });
-    }
+    if (totals_) totals_->add(*next++);
+    if (softmax_) softmax_->add(*next++);
+    if (tile_maxima_) tile_maxima_->write(*next++, number);
     products_->add_to_sums({next, weights.end()}, corner);
   }
 
@@ -256,10 +224,10 @@ class AttentionKernel {
   FusedExpression expression_;
   Affine index_;
   Ref guard_;
-  std::vector<RowTotal> totals_;
-  std::vector<TileFlag> flags_;
-  std::optional<MaskedScores> masked_;
-  Refs weights_;  // of the totals, then the flags, then the sums
+  std::optional<TotalsOverKeys> totals_;
+  std::optional<SoftmaxTotals> softmax_;
+  std::optional<TileMaxima> tile_maxima_;
+  Refs weights_;  // of those three, and then of the sums
 };
 
 void require_few_iterations(const Composite& composite) {
@@ -293,10 +261,8 @@ void plan_attention(Planner& planner, const Expander& outer, const ir::Program& 
   if (!body.inputs.back().shape.empty()) {
     require_indexable(body.inputs.back().elements());
     composite.tiles_needed = Array{operands.back(), DType::boolean, /*is_aligned=*/false};
-  } else if (parts.sums.empty() && parts.scores.size() == 1 &&
-             !planner.device().matrix_units.multiplies(body[parts.scores[0]].type.dtype)) {
-    // On matrix units, asking whether a tile is hidden takes longer than its product.
-    composite.mask = find_position_mask(body, parts.scores[0]);
+  } else if (parts.softmax) {
+    composite.mask = find_constant_mask(body, parts.softmax->maximum.weights);
   }
   double depth = 0;
   for (NodeId id : parts.scores) {
