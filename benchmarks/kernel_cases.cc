@@ -46,11 +46,11 @@ void add_convolutions(std::vector<Case>& cases, const Layer& layer, DType dtype)
   const Type x{dtype, {is_half(dtype) ? 128 : 32, layer.side, layer.side, layer.inputs}};
   const Type filter{dtype, window.size + Ints{layer.inputs / layer.groups, layer.outputs}};
   const Type y{dtype, windowed_shape(x.shape, window, layer.outputs)};
+  const bool is_depthwise = layer.groups == layer.inputs;
   const double flops =
-      layer.groups > 1 ? 0
-                       : 2.0 * static_cast<double>(y.shape.first(3).product() * filter.elements());
+      is_depthwise ? 0 : 2.0 * static_cast<double>(y.shape.first(3).product() * filter.elements());
   const auto add = [&](std::string_view kind, const std::function<Tensor(Builder&)>& build) {
-    cases.push_back({formatted("{} {}{} {} by {} /{}", dtype, layer.groups > 1 ? "depthwise " : "",
+    cases.push_back({formatted("{} {}{} {} by {} /{}", dtype, is_depthwise ? "depthwise " : "",
                                kind, x.shape, filter.shape, layer.stride),
                      flops, [=](Builder& builder) { return Tensors{build(builder)}; }});
   };
@@ -96,7 +96,8 @@ void add_memory_bound(std::vector<Case>& cases) {
 std::vector<Case> all_cases() {
   std::vector<Case> cases;
   for (DType dtype : {DType::f32, DType::f16, DType::bf16}) add_matmuls(cases, dtype);
-  // ResNet-50's kinds of layer, three of MobileNet's, and ConvNeXt's first.
+  // ResNet-50's kinds of layer, three of MobileNet's, the first of ConvNeXt's and of ResNeXt's, and
+  // the last of a diffusion model.
   for (const Layer& layer : {Layer{224, 3, 64, 7, 2},
                              {56, 64, 64, 3, 1},
                              {56, 64, 256, 1, 1},
@@ -111,7 +112,9 @@ std::vector<Case> all_cases() {
                              {56, 72, 72, 3, 2, 72},
                              {56, 144, 144, 3, 1, 144},
                              {14, 240, 240, 5, 1, 240},
-                             {56, 96, 96, 7, 1, 96}}) {
+                             {56, 96, 96, 7, 1, 96},
+                             {56, 128, 128, 3, 1, 32},
+                             {64, 128, 4, 3, 1}}) {
     for (DType dtype : {DType::f32, DType::f16}) add_convolutions(cases, layer, dtype);
   }
   add_memory_bound(cases);

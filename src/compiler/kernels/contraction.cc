@@ -34,6 +34,23 @@ ParallelReduction reduction_for(const Contraction& product, const std::vector<Re
           .most_terms = {2 * product.rank + 3, product.rank + 1}};
 }
 
+// A large product with few columns, such as the last layer of an image model, may be faster on
+// tiles although most of each is empty. A reduction finds and loads its operand for each column.
+bool repays_empty_tiles(const Contraction& product, const Capabilities& device) {
+  constexpr int64_t kLeastLength = 256;
+  const Ints& sizes = product.sizes;
+  if (device.is_software || !is_large_for(device, product)) return false;
+  const bool is_convolution = product.rank > 0;
+  // A filter's gradient, whose depth is the pixels, gains nothing if it has groups.
+  if (sizes[kBatch] > 1)
+    return is_convolution && sizes[kColumn] == kThin && sizes[kRow] > sizes[kDepth] &&
+           sizes[kDepth] > kThin;
+  if (std::min(sizes[kRow], sizes[kDepth]) < kLeastLength) return false;
+  return device.matrix_units.multiplies(product.dtype)
+             ? sizes[kColumn] >= 2
+             : is_convolution && sizes[kColumn] >= 3 && size_of(product.dtype) < 8;
+}
+
 // Matrix-vector products and depthwise convolutions are bound by memory, as reductions are.
 void plan_thin(Planner& planner, const Contraction& product) {
   Ints order = {kBatch, kRow, kColumn};
@@ -76,8 +93,9 @@ Affine matrix_index(const Ints& sizes, int outer, int inner) {
 
 void plan_contraction(Planner& planner, const Contraction& contraction) {
   const Ints& sizes = contraction.sizes;
+  const bool is_narrow = std::min({sizes[kRow], sizes[kColumn], 2 * sizes[kDepth]}) <= kThin;
   const bool is_thin = planner.is_one_workgroup() ||
-                       std::min({sizes[kRow], sizes[kColumn], 2 * sizes[kDepth]}) <= kThin;
+                       (is_narrow && !repays_empty_tiles(contraction, planner.device()));
   const bool is_general =
       planner.generalises(sizes.product() / (is_thin ? 1 : kProductsPerElement));
   const Contraction product = is_general ? with_all_bounds(contraction) : contraction;

@@ -53,11 +53,12 @@ int64_t shared_bytes(const Tiling& tiling, DType dtype) {
   return (lines * tiling.depth + 2 * padding) * size_of(register_type(dtype));
 }
 
-// Small products use the register kernel, whose general form serves all their shapes.
+// Small products use the register kernel, whose general form serves all their shapes. So do groups
+// of four channels, which are too few for a packed load.
 bool suits_matrix_units(const Contraction& product, const Capabilities& device) {
-  constexpr int64_t kProductsPerCore = 1 << 19;
-  return device.matrix_units.multiplies(product.dtype) &&
-         (device.is_software || product.sizes.product() >= kProductsPerCore * device.cores);
+  const bool has_narrow_groups = product.sizes[kBatch] > 1 && product.sizes[kColumn] <= kLanes;
+  return device.matrix_units.multiplies(product.dtype) && !has_narrow_groups &&
+         (device.is_software || is_large_for(device, product));
 }
 
 bool stays_modest(const Contraction& product, const Capabilities& device) {
@@ -170,6 +171,11 @@ int64_t Tiling::iterations(const Ints& sizes) const {
 bool Tiling::overruns(const Ints& sizes, int group) const {
   if (group == kDepth) return splits * iterations(sizes) * depth != sizes[kDepth];
   return sizes[group] % side(group).size() != 0;
+}
+
+bool is_large_for(const Capabilities& device, const Contraction& product) {
+  constexpr int64_t kProductsPerCore = 1 << 19;
+  return product.sizes.product() >= kProductsPerCore * device.cores;
 }
 
 Tiling choose_tiling(const Contraction& product, const Capabilities& device, bool is_general) {

@@ -37,6 +37,9 @@ struct Tiling {
   bool overruns(const Ints& sizes, int group) const;
 };
 
+// Whether the product keeps each core busy for longer than a kernel takes to start.
+bool is_large_for(const Capabilities& device, const Contraction& product);
+
 Tiling choose_tiling(const Contraction& product, const Capabilities& device, bool is_general);
 
 // The product on which an engine times the tiles: deep, and several of any tile for each core.

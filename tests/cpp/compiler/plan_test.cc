@@ -86,6 +86,20 @@ TEST_F(Plans, LoopThatSumsGradientsIsOneKernelOnceItsWorkIsHoisted) {
             5);
 }
 
+TEST_F(Plans, OnlyALargeConvolutionWithFewOutputsUsesTiles) {
+  const auto uses_tiles = [&](int64_t batch, int64_t outputs, int64_t groups) {
+    const ir::Window window{{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}, groups};
+    const Plan planned =
+        plan({conv(floats({batch, 64, 64, 128}), floats({3, 3, 128 / groups, outputs}), window)});
+    return planned.dispatches[0].name.find("in tiles") != std::string::npos;
+  };
+  EXPECT_TRUE(uses_tiles(32, 3, 1));
+  EXPECT_TRUE(uses_tiles(32, 128, 32));
+  EXPECT_FALSE(uses_tiles(1, 3, 1));
+  EXPECT_FALSE(uses_tiles(32, 1, 1));
+  EXPECT_FALSE(uses_tiles(32, 128, 64));
+}
+
 TEST_F(Plans, GeneralConvolutionsShareAFewKernels) {
   std::set<Hash> kernels;
   for (int64_t i = 0; i < 60; ++i) {

@@ -70,6 +70,13 @@ TEST_P(Conformance, DenseConvolutions) {
   for (const Convolution& each : kDense) check(sample_of(each, DType::f32));
 }
 
+// These are large enough for a GPU of two cores to use tiles, and leave most of each empty.
+TEST_P(Conformance, ConvolutionsWithFewOutputs) {
+  check(sample_of({{2, 25, 27, 33}, 3, square(3, 1, 1, 1)}, DType::f32));
+  check(sample_of({{2, 31, 30, 32}, 2, square(3, 1, 1, 1)}, DType::f16));
+  check(sample_of({{2, 23, 21, 32}, 32, square(3, 1, 1, 1, 8)}, DType::f16));
+}
+
 TEST_P(Conformance, GroupedConvolutions) {
   for (const Convolution& each : kGrouped) check(sample_of(each, DType::f32));
 }
