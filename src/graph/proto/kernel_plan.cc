@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "ops/registry.h"
+#include "ops/widened_forms.h"
 
 namespace sterling::graph {
 namespace {
@@ -72,6 +73,15 @@ std::map<std::string, DataTypes> cpu_types(const OpDef& op, const ExistingKernel
   return constraints;
 }
 
+void add_widened_types(KernelDef& kernel) {
+  for (auto& [attribute, types] : kernel.constraints) {
+    for (DType half : {DType::f16, DType::bf16}) {
+      if (types.contains(DataType::f32) && ops::is_widened(kernel.op, half))
+        types.insert(kRealTypes[static_cast<size_t>(half)]);
+    }
+  }
+}
+
 // TensorFlow has host-memory kernels for the index types of some ops. Takes those types out of
 // `kernel`, or returns false if TensorFlow has a device kernel for any other type.
 bool yield_to_existing(KernelDef& kernel, const ExistingKernels& existing) {
@@ -114,6 +124,7 @@ std::optional<KernelDef> plan_kernel(const OpDef& op, const ExistingKernels& exi
 
   if (const auto lowering = ops::registry().find(op.name); lowering != ops::registry().end()) {
     kernel.host_arguments = handles_and(lowering->second.host_inputs, op);
+    add_widened_types(kernel);
   } else if (is_special) {
     kernel.host_arguments = handles_and({}, op);
   } else if (is_xla || is_variable_op(op) ||

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/widened_forms.h"
 #include "os/long_doubles.h"
 
 namespace sterling::graph {
@@ -30,8 +31,11 @@ LoweredNode::LoweredNode(const NodeDef& node, const ops::Lowering& lowering)
 ir::Trace LoweredNode::trace(ir::Builder& builder, std::vector<ops::Input> inputs) const {
   if (!takes_its_types()) throw Unsupported("complex values have no lowering");
   [[maybe_unused]] const os::FullLongDoubles for_fitted_coefficients;
+  const bool is_widened = std::any_of(inputs.begin(), inputs.end(), [&](const ops::Input& input) {
+    return ops::is_widened(op_, input.tensor.dtype());
+  });
   ops::Context context(builder, attributes_, std::move(inputs));
-  ir::Tensors outputs = lowering_->lower(context);
+  ir::Tensors outputs = is_widened ? lower_widened(*lowering_, context) : lowering_->lower(context);
   ir::Trace trace{std::move(outputs), context.updates(), context.checks(), context.trims()};
   if (lowering_->draws_random) {
     trace.draws = {{.count = context.reserved_steps().value_or(trace.outputs[0].size() *

@@ -137,6 +137,11 @@ const Registration kOps = {
     sorted("SegmentMin", Combiner::min),
     sorted("SegmentProd", Combiner::product),
     sorted("SegmentSum", Combiner::sum),
+    // Only XLA has these four. It does not check that their ids are sorted.
+    unsorted("SegmentMaxV2", Combiner::max),
+    unsorted("SegmentMinV2", Combiner::min),
+    unsorted("SegmentProdV2", Combiner::product),
+    unsorted("SegmentSumV2", Combiner::sum),
     unsorted("UnsortedSegmentMax", Combiner::max),
     unsorted("UnsortedSegmentMin", Combiner::min),
     unsorted("UnsortedSegmentProd", Combiner::product),

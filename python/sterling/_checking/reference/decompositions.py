@@ -188,6 +188,10 @@ def _batch_norm(op: str, arguments: Arguments) -> Any:
     return [y, mean, variance, *reserves]
 
 
+def _as_unsorted(op: str, arguments: Arguments) -> Any:
+    return _kernel(f"Unsorted{op.removesuffix('V2')}", arguments)
+
+
 def _dynamic_slice(op: str, arguments: Arguments) -> Any:
     x = np.array(arguments["input"])
     is_update = "update" in arguments
@@ -210,6 +214,7 @@ _DECOMPOSITIONS: dict[str, Callable[[str, Arguments], Any]] = {
     r"FusedBatchNormGrad(V.)?": _batch_norm_gradient,
     r"CudnnRNN(V.)?": cudnn_rnn.forward,
     r"CudnnRNNBackprop(V.)?": cudnn_rnn.backward,
+    r"Segment(Max|Min|Prod|Sum)V2": _as_unsorted,
     r"XlaDynamic(Update)?Slice": _dynamic_slice,
 }
 

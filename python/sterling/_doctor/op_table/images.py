@@ -12,6 +12,7 @@ from sterling._doctor.op_table.image_references import by_taps, transposed
 from sterling._doctor.op_table.records import (
     EXACT,
     FLOATS,
+    HALVES,
     SOME_FLOATS,
     SOME_NUMBERS,
     Array,
@@ -281,14 +282,14 @@ CASES = [
     Case("Conv", (*SOME_FLOATS, "int32"), any_rank, summed(4)),
     pooling("MaxPool", SOME_NUMBERS, [*POOLS, PADDED_POOL], images, EXACT, more=non_finite_maxima),
     pooling("MaxPoolV2", ["float32"], POOLS, images, EXACT, V2),
-    pooling("MaxPool3D", ("float32", "bfloat16"), POOLS_3D, images, EXACT),
+    pooling("MaxPool3D", ("float32", *HALVES), POOLS_3D, images, EXACT),
     pooling("MaxPoolGrad", FLOATS, [*POOLS, PADDED_POOL], tied_maxima, summed(2)),
     pooling("MaxPoolGradV2", ["float32"], POOLS, tied_maxima, summed(2), V2),
     pooling("MaxPool3DGrad", ["float32"], POOLS_3D, distinct_maxima, summed(2)),
     pooling("AvgPool", FLOATS, POOLS, images, summed(1)),
-    pooling("AvgPool3D", ("float32", "bfloat16"), POOLS_3D, images, summed(1)),
+    pooling("AvgPool3D", ("float32", *HALVES), POOLS_3D, images, summed(1)),
     pooling("AvgPoolGrad", FLOATS, POOLS, shape_and_gradient, summed(1)),
-    pooling("AvgPool3DGrad", ["float32"], POOLS_3D, shape_and_gradient, summed(1)),
+    pooling("AvgPool3DGrad", SOME_FLOATS, POOLS_3D, shape_and_gradient, summed(1)),
     pooling("MaxPoolGradGrad", SOME_FLOATS, POOLS, second_gradient(tf.raw_ops.MaxPool), summed(0)),
     pooling(
         "MaxPool3DGradGrad", ["float32"], POOLS_3D, second_gradient(tf.raw_ops.MaxPool3D), summed(0)

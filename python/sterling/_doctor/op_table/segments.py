@@ -1,6 +1,6 @@
 """Segments and bins."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,16 @@ def bad_unsorted(d: Draw) -> list[S]:
         S(d(2, 3), np.array([0, 1, 2], np.int32), 3).refused("[2,3]", "[3]"),
         S(d(2), np.array([0, 0], np.int32), -1).refused("-1"),
     ]
+
+
+def as_unsorted(kind: str, dtypes: Sequence[str], tolerance: Tolerance) -> Case:
+    """The CPU has these ops only in XLA, so their unsorted twins are the reference."""
+    twin = getattr(tf.raw_ops, f"UnsortedSegment{kind}")
+
+    def samples(d: Draw) -> list[S]:
+        return [S(d(7, 5), IDS, 9).judged_by(lambda _, **arguments: [twin(**arguments)])]
+
+    return Case(f"Segment{kind}V2", dtypes, samples, tolerance, has_cpu_kernel=False)
 
 
 def ascending(d: Draw) -> list[S]:
@@ -115,6 +125,8 @@ CASES = [
     *each(
         "UnsortedSegmentMax UnsortedSegmentMin", KINDS, unsorted, EXACT, bad_unsorted, widens=False
     ),
+    *(as_unsorted(kind, KINDS[::2], EXACT) for kind in ("Max", "Min")),
+    *(as_unsorted(kind, KINDS, summed(2)) for kind in ("Prod", "Sum")),
     *each("SegmentMean SegmentSum", KINDS, ascending, summed(2), bad_ascending),
     *each("SegmentMax SegmentMin SegmentProd", KINDS[::2], ascending, summed(0), bad_ascending),
     Case("Bincount", KINDS[::2], lambda d: counts(d, 40), summed(2), negative_value),
