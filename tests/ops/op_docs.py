@@ -57,7 +57,7 @@ the algorithm. The samplers whose results a device could not repeat run there to
 `ParameterizedTruncatedNormal` each sample starts where the rejections of the last one ended, and
 Poisson and binomial counts are decided in float64, which Metal lacks.
 
-Some ops take a half type that their CPU kernel lacks, as they do in XLA: 3-D pooling, `LRN`, and the
+Some ops take a half type that their CPU kernel lacks, as they do in XLA: 3-D pooling, `LRN`, and
 others in [`widened_forms.cc`](../src/ops/widened_forms.cc). They compute in float32 and round once.
 
 [Accuracy](accuracy.md) has the error of each function, and
