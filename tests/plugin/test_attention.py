@@ -1,12 +1,21 @@
 """Attention gives the CPU's answers without storing its scores, however it was written."""
 
 import functools
+import resource
+import sys
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from observing import assert_as_on_cpu, extra_megabytes, generates_kernels, normal, slow_if
+from observing import (
+    assert_as_on_cpu,
+    extra_megabytes,
+    generates_kernels,
+    in_own_process,
+    normal,
+    slow_if,
+)
 
 import sterling
 
@@ -157,3 +166,33 @@ def test_a_mask_made_by_hand_is_not_stored(dumped):
     x = normal(1, 1536, 4)
     assert_as_on_cpu(lambda: tf.function(attend)(tf.constant(x)), tolerance=1e-4)
     assert "1536,1536] = input" not in dumped("cluster")
+
+
+MASKS = {
+    "ones": lambda n: tf.linalg.band_part(tf.ones((n, n), "bool"), -1, 0),
+    "ranges": lambda n: tf.range(n)[:, None] >= tf.range(n),
+}
+
+
+def print_host_megabytes_for_masks():
+    def peak_after(length):
+        for mask in MASKS.values():
+
+            def masked(x, mask=mask):
+                return tf.where(mask(length)[:2, :2], x, -x)
+
+            def twice_in_a_loop(x, masked=masked):
+                return tf.while_loop(lambda i, _: i < 2, lambda i, x: (i + 1, masked(x)), (0, x))[1]
+
+            x = tf.ones((2, 2))
+            once, twice = (tf.function(f, autograph=False)(x) for f in (masked, twice_in_a_loop))
+            np.testing.assert_array_equal([once, twice], [[[1, -1], [1, 1]], x])
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return peak >> (20 if sys.platform == "darwin" else 10)
+
+    before = peak_after(512)
+    print(peak_after(32768) - before)
+
+
+def test_tensorflow_does_not_build_a_causal_mask_on_the_host():
+    assert int(in_own_process(print_host_megabytes_for_masks)) < 256  # a mask takes 1,024

@@ -236,6 +236,20 @@ def test_a_random_stream_goes_on_when_a_call_is_declined():
     assert assert_as_on_cpu(program).declined_clusters == 1
 
 
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int32", "int64", "bfloat16", "complex64"])
+def test_a_large_broadcast_of_a_constant_is_there_when_a_call_is_declined(dtype):
+    def program():
+        @tf.function
+        def pick(x, start):
+            constant = tf.broadcast_to(tf.cast([0, 1, 1], dtype), (100_000, 3))
+            return tf.gather(constant, tf.argsort(x[start : start + 2] * 2))
+
+        # A window that reaches past the end is declined.
+        return [pick(normal(4), tf.constant(i)) for i in (0, 3, 1)]
+
+    assert assert_as_on_cpu(program).declined_clusters == 1
+
+
 def test_large_int32_results_pass_between_clusters_on_the_device():
     @tf.function
     def function(x):

@@ -109,6 +109,39 @@ class Writer {
     return '^' + part(cluster, "/done");
   }
 
+  // Before a graph's first run, TensorFlow computes on the host whatever follows from constants,
+  // even if it would never run. Its optimizer has left only the large results, such as a causal
+  // mask.
+  bool would_be_folded(int id) const {
+    const Node& node = graph_[id];
+    const auto is_constant = [&](Edge edge) {
+      while (graph_[edge.node].op == "Identity") edge = graph_[edge.node].inputs[0];
+      return graph_[edge.node].op == "Const";
+    };
+    return is_clustered_[id] && computes_on_device(node) && !node.def.op->is_stateful &&
+           !node.inputs.empty() && std::all_of(node.inputs.begin(), node.inputs.end(), is_constant);
+  }
+
+  // TensorFlow folds nothing beyond a Merge. The Identity skips it in the calls that skip the node.
+  std::string write_unfoldable(int id, const std::string& input,
+                               const std::set<std::string>& controls) {
+    const std::string name = graph_.name_of({id}) + "/unfoldable";
+    const std::string_view device = new_device(id).value_or(graph_[id].device);
+    const DataType type = graph_.type_of(graph_[id].inputs[0]);
+    std::vector<std::string> inputs = {input};
+    inputs.insert(inputs.end(), controls.begin(), controls.end());
+    NodeWriter(name + "/if_needed", "Identity", device)
+        .inputs(inputs)
+        .type("T", type)
+        .add_to(output_);
+    NodeWriter(name, "Merge", device)
+        .inputs({name + "/if_needed"})
+        .type("T", type)
+        .integer("N", 1)
+        .add_to(output_);
+    return name;
+  }
+
   void write_original(int id) {
     const Node& node = graph_[id];
     const int cluster = cluster_of_[id];
@@ -119,6 +152,7 @@ class Writer {
     const bool is_first = std::none_of(node.predecessors.begin(), node.predecessors.end(),
                                        [&](int before) { return holds(cluster, before); });
     if (cluster != kOutside && is_first) controls.insert('^' + part(cluster, "/declined"));
+    if (would_be_folded(id)) inputs[0] = write_unfoldable(id, inputs[0], controls);
     inputs.insert(inputs.end(), controls.begin(), controls.end());
     NodeWriter writer(node.bytes);
     if (const std::optional<std::string_view> device = new_device(id)) {
