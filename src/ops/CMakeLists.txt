@@ -58,7 +58,7 @@ sterling_library(sterling_ops OBJECT
   reduction/searching.cc
   reduction/segments.cc
   registry.cc
-  widened_forms.cc
   sparse/sparse.cc
-  sparse/sparse_regrouping.cc)
+  sparse/sparse_regrouping.cc
+  widened_forms.cc)
 target_link_libraries(sterling_ops PUBLIC sterling_ir)

@@ -1,5 +1,6 @@
 // Which kernels the device offers. They follow from the CPU's kernels in the running TensorFlow,
-// so that the device takes the ops and types that the CPU takes, in every version.
+// so that the device takes the ops and types that the CPU takes, in every version. It adds the half
+// types of "ops/widened_forms.h".
 #pragma once
 
 #include <functional>

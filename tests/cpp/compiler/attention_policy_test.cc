@@ -1,8 +1,7 @@
 // Which programs are fused as attention. No device is needed.
-#include <gtest/gtest.h>
-
 #include <algorithm>
 
+#include "compiler/fixture.h"
 #include "passes/attention/fusing.h"
 #include "support/attention.h"
 
@@ -14,19 +13,14 @@ using ir::Tensor;
 
 constexpr uint64_t kGigabyte = uint64_t{1} << 30;
 
-class AttentionFusion : public ::testing::Test {
+class AttentionFusion : public compiler::Plans {
  protected:
-  Tensor floats(const Shape& shape) { return builder_.input({DType::f32, shape}); }
-
-  bool fuses(const ir::Tensors& outputs, const AttentionPolicy& policy) const {
-    const ir::Program fused = with_fused_attention(builder_.finish(outputs), policy);
+  bool fuses(const ir::Tensors& outputs, const AttentionPolicy& policy) {
+    const ir::Program fused = with_fused_attention(builder().finish(outputs), policy);
     return std::any_of(fused.nodes.begin(), fused.nodes.end(), [](const ir::Node& node) {
       return is_loop_of(ir::Loop::Kind::attention, node);
     });
   }
-
- private:
-  ir::Builder builder_;
 };
 
 // Its activation has an exponential, and its bias's gradient is a sum.
